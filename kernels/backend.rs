@@ -1,0 +1,117 @@
+//! What a device has to provide.
+
+use super::indexing::Indexing;
+use super::memory::{Allocator, BlockCache};
+use super::{Compute, Pattern, Program, Reduction, RowOp, Write};
+use crate::DType;
+use crate::element::Scalar;
+use crate::error::Result;
+use crate::layout::{DimSet, Layout};
+
+/// An array as a kernel sees it.
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    pub source: Source,
+    pub layout: &'a Layout,
+    pub dtype: DType,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// The address of the buffer's first byte, on its device.
+    Buffer(usize),
+    /// Only the inputs of `pointwise` are ever immediate.
+    Immediate(Scalar),
+}
+
+impl Operand<'_> {
+    /// The address of the element at index zero.
+    #[inline]
+    pub fn address(&self) -> usize {
+        match self.source {
+            Source::Buffer(start) => start + self.layout.offset * self.dtype.size(),
+            Source::Immediate(_) => 0,
+        }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        match self.source {
+            Source::Buffer(_) => self.layout.numel() * self.dtype.size(),
+            Source::Immediate(_) => 0,
+        }
+    }
+}
+
+/// The kernels of one device. Work runs in the order of the calls, and repeats bit for bit.
+///
+/// # Safety
+/// Every `unsafe` method has the same contract. Operands lie within live buffers of this device,
+/// and inputs are initialised. Nothing else reads or writes an output meanwhile, and an output
+/// overlaps neither itself nor an input, except where a method says so. No output is empty.
+///
+/// In return, a method that succeeds has initialised every element of its outputs, and one that
+/// fails has left those that it was to update as they were. A device that finds a bad index only
+/// later skips that pick, puts zeros where it would have been read to, and reports it from the
+/// next `download` or `synchronize`.
+pub trait Backend: Allocator + Sync {
+    fn cache(&self) -> &BlockCache;
+
+    fn synchronize(&self) -> Result<()>;
+
+    /// Copies from the host, whose memory may be reused once this returns.
+    unsafe fn upload(&self, from: *const u8, to: usize, bytes: usize) -> Result<()>;
+
+    /// Copies to the host, after all earlier work. `bytes` may be zero.
+    unsafe fn download(&self, from: usize, to: *mut u8, bytes: usize) -> Result<()>;
+
+    /// Inputs are broadcast to the outputs, which have one shape. An output may be the very same
+    /// elements as an input: at each place, all reads come before any write.
+    unsafe fn pointwise(
+        &self,
+        program: &Program,
+        compute: Compute,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()>;
+
+    /// Fills a contiguous output. Never asked for [`Pattern::Constant`].
+    unsafe fn generate(&self, pattern: Pattern, output: Operand) -> Result<()>;
+
+    /// The output is contiguous over the dims that are kept. Only sums and means are of nothing.
+    unsafe fn reduce(
+        &self,
+        reduction: Reduction,
+        compute: Compute,
+        dims: DimSet,
+        input: Operand,
+        output: Operand,
+    ) -> Result<()>;
+
+    /// The two have one dtype.
+    unsafe fn gather(&self, plan: &Indexing, table: Operand, picked: Operand) -> Result<()>;
+
+    /// The two have one dtype. In [`Write::Add`] the table may overlap itself, there may be no
+    /// indices, and halves add up in `f32`.
+    unsafe fn scatter(
+        &self,
+        plan: &Indexing,
+        mode: Write,
+        table: Operand,
+        picked: Operand,
+    ) -> Result<()>;
+
+    /// Stores, in position order, whether no later position picks the same row.
+    unsafe fn last_picks(&self, plan: &Indexing, output: Operand) -> Result<()>;
+
+    /// The mask is contiguous, and the output `[rank, count]` has room for exactly its true ones.
+    unsafe fn nonzero(&self, mask: Operand, output: Operand) -> Result<()>;
+
+    /// Puts `a @ b` into a contiguous output, or adds it. All three have one dtype and the same
+    /// batch dims, and the inner size is not zero. `a` and `b` may have any strides.
+    unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()>;
+
+    /// The output is contiguous. All have one rank, and one float dtype apart from classes.
+    unsafe fn rows(&self, op: RowOp, dim: usize, inputs: &[Operand], output: Operand)
+    -> Result<()>;
+}

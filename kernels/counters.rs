@@ -1,0 +1,61 @@
+//! Counts of work, which tests can assert where clocks would be noise.
+
+use std::cell::Cell;
+use std::ops::Sub;
+
+/// The work that one thread has asked for since it started, on all devices.
+///
+/// Subtract two readings to measure the code between them:
+///
+/// ```
+/// # use gradtape::{prelude::*, thread_counters};
+/// let x = Tensor::zeros([1000, 8], DType::F32);
+/// let before = thread_counters();
+/// x.set(ix![3], 1.0);
+/// let work = thread_counters() - before;
+/// assert_eq!((work.kernels, work.bytes_moved, work.write_copies), (1, 32, 0));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Primitives that ran. A view is not one.
+    pub kernels: u64,
+    /// The bytes of the elements that they read and wrote.
+    pub bytes_moved: u64,
+    /// Writes that had to copy their whole buffer first, because its old values were still needed.
+    pub write_copies: u64,
+}
+
+impl Sub for Counters {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            kernels: self.kernels.wrapping_sub(earlier.kernels),
+            bytes_moved: self.bytes_moved.wrapping_sub(earlier.bytes_moved),
+            write_copies: self.write_copies.wrapping_sub(earlier.write_copies),
+        }
+    }
+}
+
+thread_local! {
+    static COUNTERS: Cell<Counters> =
+        const { Cell::new(Counters { kernels: 0, bytes_moved: 0, write_copies: 0 }) };
+}
+
+/// Reads this thread's [`Counters`].
+pub fn thread_counters() -> Counters {
+    COUNTERS.get()
+}
+
+#[inline]
+pub(super) fn count_kernel(bytes: usize) {
+    let old = COUNTERS.get();
+    let bytes_moved = old.bytes_moved.wrapping_add(bytes as u64);
+    COUNTERS.set(Counters { kernels: old.kernels + 1, bytes_moved, ..old });
+}
+
+pub fn count_write_copy() {
+    let old = COUNTERS.get();
+    COUNTERS.set(Counters { write_copies: old.write_copies + 1, ..old });
+}

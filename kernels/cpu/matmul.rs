@@ -1,0 +1,161 @@
+//! Matrix products. `faer` multiplies one block at a time, and our own loop shares the blocks out.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::traits::ComplexField;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use super::Cpu;
+use super::threads::{for_each_part, for_each_range, num_threads};
+use super::tile::{Cursor, Tile};
+use crate::error::Result;
+use crate::kernels::backend::Operand;
+use crate::kernels::lower::copy;
+use crate::kernels::walk::Walk;
+use crate::kernels::{Array, Compute, Spec, Write};
+use crate::layout::Layout;
+use crate::{DType, Device, Element};
+
+/// Multiplications that are worth a thread.
+const GRAIN: usize = 1 << 19;
+
+/// # Safety
+/// As for `Backend::matmul`.
+pub unsafe fn run(mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match output.dtype {
+            DType::F32 => in_blocks([output, a, b], &|block| multiply::<f32>(mode, block)),
+            DType::F64 => in_blocks([output, a, b], &|block| multiply::<f64>(mode, block)),
+            DType::I64 => in_blocks([output, a, b], &|block| multiply_integers(mode, block)),
+            _ => return widened(mode, a, b, output),
+        }
+    }
+    Ok(())
+}
+
+/// Multiplies in the compute type, and rounds once at the end.
+unsafe fn widened(mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
+    let dtype = Compute::of(output.dtype).dtype();
+    let wide = |like: Operand| {
+        Array::uninit(Spec {
+            layout: Layout::contiguous(&like.layout.shape),
+            dtype,
+            device: Device::CPU,
+        })
+    };
+    let (wide_a, wide_b, wide_output) = (wide(a)?, wide(b)?, wide(output)?);
+    // SAFETY: the caller's promise. Each new array is written before it is read.
+    unsafe {
+        copy(&Cpu, a, wide_a.operand())?;
+        copy(&Cpu, b, wide_b.operand())?;
+        if mode == Write::Add {
+            copy(&Cpu, output, wide_output.operand())?;
+        }
+        run(mode, wide_a.operand(), wide_b.operand(), wide_output.operand())?;
+        copy(&Cpu, wide_output.operand(), output)
+    }
+}
+
+impl Tile {
+    fn with_rows(self, range: Range<usize>) -> Self {
+        Self {
+            start: self.start.offset(range.start as isize * self.row_stride),
+            rows: range.len(),
+            ..self
+        }
+    }
+
+    fn with_columns(self, range: Range<usize>) -> Self {
+        Self {
+            start: self.start.offset(range.start as isize * self.stride),
+            len: range.len(),
+            ..self
+        }
+    }
+}
+
+/// Calls `multiply([output, a, b])` on blocks that together cover the output once.
+fn in_blocks(operands: [Operand; 3], multiply: &(dyn Fn([Tile; 3]) + Sync)) {
+    let shape = &operands[0].layout.shape;
+    let (row, column) = (shape.len() - 2, shape.len() - 1);
+    let batches =
+        Walk::over(shape, 0..row, &operands.map(|operand| operand.layout.strides.clone()));
+    let matrices = |batch: usize| {
+        [0, 1, 2].map(|number| {
+            let Layout { shape, strides, .. } = operands[number].layout;
+            let start = Cursor::new(&operands[number]).offset(batches.offset(number, batch));
+            Tile {
+                start,
+                rows: shape[row],
+                row_stride: strides[row],
+                len: shape[column],
+                stride: strides[column],
+            }
+        })
+    };
+    let (m, n) = (shape[row], shape[column]);
+    let work = (m * n).saturating_mul(operands[1].layout.shape[column]);
+    let parts = if work < 2 * GRAIN {
+        1
+    } else {
+        (work / GRAIN).min(num_threads().div_ceil(batches.count()))
+    };
+    if parts == 1 {
+        return for_each_range(batches.count(), GRAIN.div_ceil(work), &|range| {
+            range.map(matrices).for_each(multiply)
+        });
+    }
+    // Each thread packs all of the operand that is not cut, so cut the larger one.
+    let side = m.max(n);
+    let len = side.div_ceil(parts).next_multiple_of(16);
+    let parts = side.div_ceil(len);
+    for_each_part(batches.count() * parts, &|job| {
+        let [output, a, b] = matrices(job / parts);
+        let range = job % parts * len..side.min((job % parts + 1) * len);
+        multiply(match m >= n {
+            true => [output.with_rows(range.clone()), a.with_rows(range), b],
+            false => [output.with_columns(range.clone()), a, b.with_columns(range)],
+        });
+    });
+}
+
+unsafe fn multiply<T: Element + ComplexField>(mode: Write, [output, a, b]: [Tile; 3]) {
+    // faer is fastest with a column-major result, so it computes the transpose: bᵀ aᵀ.
+    // SAFETY: the tiles lie within their arrays, and the output's is this thread's alone. faer
+    // does not read a result that it replaces.
+    let (output, [a, b]) = unsafe {
+        let transposed = |x: Tile| {
+            MatRef::<T>::from_raw_parts(x.start.pointer(), x.len, x.rows, x.stride, x.row_stride)
+        };
+        let Tile { start, rows, row_stride, len, stride } = output;
+        (
+            MatMut::<T>::from_raw_parts_mut(start.pointer(), len, rows, stride, row_stride),
+            [a, b].map(transposed),
+        )
+    };
+    let accumulate = if mode == Write::Add { Accum::Add } else { Accum::Replace };
+    matmul(output, accumulate, b, a, T::one_impl(), Par::Seq);
+}
+
+unsafe fn multiply_integers(mode: Write, [output, a, b]: [Tile; 3]) {
+    let at = |x: Tile, row: usize, column: usize| {
+        x.start.offset(row as isize * x.row_stride + column as isize * x.stride).pointer::<i64>()
+    };
+    for row in 0..output.rows {
+        // SAFETY: the tiles lie within their arrays, and the output's is this thread's alone.
+        unsafe {
+            if mode == Write::Replace {
+                (0..output.len).for_each(|column| at(output, row, column).write(0));
+            }
+            for inner in 0..a.len {
+                let factor = at(a, row, inner).read();
+                for column in 0..output.len {
+                    let sum = at(output, row, column);
+                    *sum = (*sum).wrapping_add(factor.wrapping_mul(*at(b, inner, column)));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The CPU's kernels: vectorised for the processor that runs them, and threaded when large.
+
+mod generate;
+mod index;
+mod lanes;
+mod matmul;
+mod pointwise;
+mod reduce;
+mod rows;
+mod simd;
+mod threads;
+mod tile;
+
+use std::alloc;
+use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::LazyLock;
+
+pub use threads::{num_threads, set_num_threads};
+
+use super::backend::{Backend, Operand};
+use super::indexing::Indexing;
+use super::memory::{Allocator, BlockCache};
+use super::{Compute, Pattern, Program, Reduction, RowOp, Write};
+use crate::error::Result;
+use crate::layout::DimSet;
+
+pub struct Cpu;
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
+
+impl Allocator for Cpu {
+    fn allocate(&self, bytes: usize) -> Option<usize> {
+        let layout = alloc::Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
+        // SAFETY: the size is not zero.
+        let block = unsafe { alloc::alloc(layout) };
+        (!block.is_null()).then(|| block.expose_provenance())
+    }
+
+    unsafe fn free(&self, address: usize, bytes: usize) {
+        // SAFETY: `allocate` accepted this layout, and the caller is done with the block.
+        unsafe {
+            let layout = alloc::Layout::from_size_align_unchecked(bytes.max(1), ALIGNMENT);
+            alloc::dealloc(with_exposed_provenance_mut(address), layout);
+        }
+    }
+}
+
+/// Calls a function that is generic over the compute type.
+macro_rules! with_compute {
+    ($compute:expr, $T:ident => $body:expr) => {
+        match $compute {
+            Compute::I64 => {
+                type $T = i64;
+                $body
+            }
+            Compute::F32 => {
+                type $T = f32;
+                $body
+            }
+            Compute::F64 => {
+                type $T = f64;
+                $body
+            }
+        }
+    };
+}
+
+// Each kernel has the contract of the method that calls it.
+#[expect(clippy::undocumented_unsafe_blocks)]
+impl Backend for Cpu {
+    fn cache(&self) -> &BlockCache {
+        static CACHE: LazyLock<BlockCache> = LazyLock::new(BlockCache::default);
+        &CACHE
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn upload(&self, from: *const u8, to: usize, bytes: usize) -> Result<()> {
+        unsafe { copy_nonoverlapping(from, with_exposed_provenance_mut(to), bytes) };
+        Ok(())
+    }
+
+    unsafe fn download(&self, from: usize, to: *mut u8, bytes: usize) -> Result<()> {
+        unsafe { copy_nonoverlapping(with_exposed_provenance(from), to, bytes) };
+        Ok(())
+    }
+
+    unsafe fn pointwise(
+        &self,
+        program: &Program,
+        compute: Compute,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()> {
+        with_compute!(compute, T => unsafe { pointwise::run::<T>(program, inputs, outputs) });
+        Ok(())
+    }
+
+    unsafe fn generate(&self, pattern: Pattern, output: Operand) -> Result<()> {
+        unsafe { generate::run(pattern, output) };
+        Ok(())
+    }
+
+    unsafe fn reduce(
+        &self,
+        reduction: Reduction,
+        compute: Compute,
+        dims: DimSet,
+        input: Operand,
+        output: Operand,
+    ) -> Result<()> {
+        with_compute!(compute, T => unsafe { reduce::run::<T>(reduction, dims, input, output) });
+        Ok(())
+    }
+
+    unsafe fn gather(&self, plan: &Indexing, table: Operand, picked: Operand) -> Result<()> {
+        unsafe { index::gather(plan, table, picked) }
+    }
+
+    unsafe fn scatter(
+        &self,
+        plan: &Indexing,
+        mode: Write,
+        table: Operand,
+        picked: Operand,
+    ) -> Result<()> {
+        unsafe { index::scatter(plan, mode, table, picked) }
+    }
+
+    unsafe fn last_picks(&self, plan: &Indexing, output: Operand) -> Result<()> {
+        unsafe { index::last_picks(plan, output) }
+    }
+
+    unsafe fn nonzero(&self, mask: Operand, output: Operand) -> Result<()> {
+        unsafe { index::nonzero(mask, output) };
+        Ok(())
+    }
+
+    unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
+        unsafe { matmul::run(mode, a, b, output) }
+    }
+
+    unsafe fn rows(
+        &self,
+        op: RowOp,
+        dim: usize,
+        inputs: &[Operand],
+        output: Operand,
+    ) -> Result<()> {
+        match Compute::of(output.dtype) {
+            Compute::F64 => unsafe { rows::run::<f64>(op, dim, inputs, output) },
+            _ => unsafe { rows::run::<f32>(op, dim, inputs, output) },
+        }
+    }
+}

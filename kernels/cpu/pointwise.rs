@@ -1,0 +1,275 @@
+//! Runs a pointwise program, one tile at a time.
+//!
+//! Each function has one loop, over dense slices of a compute type. Strides, broadcasting and
+//! dtypes are dealt with around it, by passing a tile through scratch that stays in the L1 cache.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::slice;
+
+use smallvec::SmallVec;
+
+use super::lanes::Lane;
+use super::simd::vectorized;
+use super::threads::for_each_range;
+use super::tile::{Cursor, Tile};
+use crate::kernels::backend::{Operand, Source};
+use crate::kernels::pointwise::Kernels;
+use crate::kernels::walk::{Run, Walk};
+use crate::kernels::{Function, Program, Step};
+
+/// The scratch of one thread, in elements, for all of a program's values together.
+const SCRATCH: usize = 4096;
+/// Elements times steps that are worth a thread.
+const GRAIN: usize = 1 << 15;
+/// The width of a tile when an operand is transposed: a cache line of `f32`.
+const TRANSPOSED_LEN: usize = 16;
+
+/// # Safety
+/// As for `Backend::pointwise`.
+#[inline]
+pub unsafe fn run<T: Lane>(program: &Program, inputs: &[Operand], outputs: &[Operand]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if run_tiny::<T>(program, inputs, &outputs[0]).is_none() {
+            run_tiled::<T>(program, inputs, outputs);
+        }
+    }
+}
+
+/// One call on a few dense elements, where planning would cost more than the arithmetic.
+#[inline]
+unsafe fn run_tiny<T: Lane>(program: &Program, inputs: &[Operand], output: &Operand) -> Option<()> {
+    const TINY: usize = 256;
+    let len = output.layout.numel();
+    let is_plain = |operand: &Operand| {
+        operand.dtype == T::DTYPE && operand.layout.numel() == len && operand.layout.is_contiguous()
+    };
+    let ([Step::Call(function, arguments)], [_]) = (&program.steps[..], &program.outputs[..])
+    else {
+        return None;
+    };
+    if len > TINY || !is_plain(output) {
+        return None;
+    }
+    let mut scratch = [[MaybeUninit::<T>::uninit(); TINY]; 3];
+    let mut pointers = [std::ptr::null(); 3];
+    for ((pointer, scratch), &argument) in pointers.iter_mut().zip(&mut scratch).zip(arguments) {
+        let input = &inputs[argument];
+        *pointer = match input.source {
+            Source::Immediate(value) => {
+                scratch[..len].fill(MaybeUninit::new(value.to()));
+                scratch.as_ptr().cast()
+            }
+            _ if !is_plain(input) => return None,
+            source if source == output.source => {
+                // SAFETY: the input has `len` dense elements, for which the scratch has room.
+                unsafe {
+                    Cursor::new(input)
+                        .pointer::<T>()
+                        .copy_to_nonoverlapping(scratch.as_mut_ptr().cast(), len)
+                };
+                scratch.as_ptr().cast()
+            }
+            _ => Cursor::new(input).pointer::<T>().cast_const(),
+        };
+    }
+    // SAFETY: each pointer has `len` elements, and an input that is the output was copied.
+    unsafe { call(*function, pointers, Cursor::new(output).pointer(), len) };
+    Some(())
+}
+
+#[inline(never)]
+unsafe fn run_tiled<T: Lane>(program: &Program, inputs: &[Operand], outputs: &[Operand]) {
+    let is_copy = program.steps.is_empty()
+        && matches!((inputs, outputs), ([from], [to]) if from.dtype == to.dtype && matches!(from.source, Source::Buffer(_)));
+    let tiling = Tiling::new(outputs, inputs, SCRATCH / (program.inputs + program.steps.len()));
+    let work_per_tile = tiling.rows * tiling.len * program.steps.len().clamp(1, 8);
+    // SAFETY: the caller's promise. Tiles do not overlap, so neither do the threads' writes.
+    for_each_range(tiling.count(), GRAIN.div_ceil(work_per_tile), &|tiles| unsafe {
+        if is_copy {
+            tiling.for_each(tiles, |tile| tile(0).copy_from(tile(1)));
+        } else {
+            interpret::<T>(program, inputs, outputs, &tiling, tiles);
+        }
+    });
+}
+
+/// Cuts the two innermost dims of a walk into tiles. Operands are numbered outputs first.
+struct Tiling {
+    starts: SmallVec<[Cursor; 8]>,
+    outer: Walk,
+    down: Run,
+    across: Run,
+    rows: usize,
+    len: usize,
+}
+
+impl Tiling {
+    fn new(outputs: &[Operand], inputs: &[Operand], capacity: usize) -> Self {
+        let operands = outputs.iter().chain(inputs);
+        let mut outer = Walk::broadcast(operands.clone().map(|operand| operand.layout));
+        let (across, down) = (outer.pop(), outer.pop());
+        let is_transposed = std::iter::zip(&across.strides, &down.strides)
+            .any(|(across, down)| *down != 0 && down.unsigned_abs() < across.unsigned_abs());
+        // Whole cache lines, so that each value's scratch starts on one.
+        let capacity = capacity / 16 * 16;
+        let len = across.len.min(if is_transposed { TRANSPOSED_LEN } else { capacity });
+        let rows = down.len.min(capacity / len);
+        Self { starts: operands.map(Cursor::new).collect(), outer, down, across, rows, len }
+    }
+
+    fn count(&self) -> usize {
+        self.outer.count() * self.down.len.div_ceil(self.rows) * self.across.len.div_ceil(self.len)
+    }
+
+    /// Calls `visit` for each of the numbered tiles, with a way to find it in each operand.
+    #[inline(always)]
+    fn for_each(&self, tiles: Range<usize>, mut visit: impl FnMut(&dyn Fn(usize) -> Tile)) {
+        let (per_row, per_column) =
+            (self.across.len.div_ceil(self.len), self.down.len.div_ceil(self.rows));
+        let mut column = tiles.start % per_row * self.len;
+        let mut row = tiles.start / per_row % per_column * self.rows;
+        let mut plane = tiles.start / per_row / per_column;
+        for _ in tiles {
+            let (rows, len) =
+                (self.rows.min(self.down.len - row), self.len.min(self.across.len - column));
+            visit(&|operand| {
+                let (row_stride, stride) =
+                    (self.down.strides[operand], self.across.strides[operand]);
+                let offset = self.outer.offset(operand, plane)
+                    + row as isize * row_stride
+                    + column as isize * stride;
+                Tile { start: self.starts[operand].offset(offset), rows, row_stride, len, stride }
+            });
+            column += len;
+            if column == self.across.len {
+                (column, row) = (0, row + rows);
+            }
+            if row == self.down.len {
+                (row, plane) = (0, plane + 1);
+            }
+        }
+    }
+}
+
+unsafe fn interpret<T: Lane>(
+    program: &Program,
+    inputs: &[Operand],
+    outputs: &[Operand],
+    tiling: &Tiling,
+    tiles: Range<usize>,
+) {
+    #[repr(align(64))]
+    struct Scratch<T>([MaybeUninit<T>; SCRATCH]);
+
+    let mut scratch = Scratch([MaybeUninit::<T>::uninit(); SCRATCH]);
+    let size = (tiling.rows * tiling.len).next_multiple_of(16);
+    let scratch = scratch.0.as_mut_ptr().cast::<T>();
+    let own_scratch = |value: usize| scratch.wrapping_add(value * size);
+    // Where each of the program's values lies, for the present tile.
+    let mut values: SmallVec<[*mut T; 32]> =
+        (0..inputs.len() + program.steps.len()).map(own_scratch).collect();
+    let overwrites_input =
+        |output: &Operand| inputs.iter().any(|input| input.source == output.source);
+    let is_apart: SmallVec<[bool; 4]> =
+        outputs.iter().map(|output| !overwrites_input(output)).collect();
+
+    // SAFETY: each value has its own `size` elements of scratch, which hold any tile. A value is
+    // written before it is read. Results go straight to an output only if it is apart from the
+    // inputs, and are otherwise stored after the last step.
+    unsafe {
+        let fill = |value: usize, constant: T| {
+            let start =
+                Cursor { address: (&raw const constant).expose_provenance(), dtype: T::DTYPE };
+            Tile::row(start, size, 0).load(own_scratch(value));
+        };
+        for (value, input) in inputs.iter().enumerate() {
+            if let Source::Immediate(constant) = input.source {
+                fill(value, constant.to());
+            }
+        }
+        for (value, step) in (inputs.len()..).zip(&program.steps) {
+            if let Step::Constant(constant) = *step {
+                fill(value, crate::element::Scalar::Float(constant).to());
+            }
+        }
+        tiling.for_each(tiles, |tile| {
+            let len = tile(0).rows * tile(0).len;
+            for (value, input) in inputs.iter().enumerate() {
+                if let Source::Buffer(_) = input.source {
+                    let tile = tile(outputs.len() + value);
+                    values[value] = tile.in_place().unwrap_or_else(|| {
+                        tile.load(own_scratch(value));
+                        own_scratch(value)
+                    });
+                }
+            }
+            for (output, &value) in program.outputs.iter().enumerate() {
+                if value >= inputs.len() && is_apart[output] {
+                    values[value] = tile(output).in_place().unwrap_or(own_scratch(value));
+                }
+            }
+            for (value, step) in (inputs.len()..).zip(&program.steps) {
+                if let Step::Call(function, arguments) = step {
+                    let argument = |i: usize| {
+                        arguments.get(i).map_or(std::ptr::null(), |&a| values[a].cast_const())
+                    };
+                    call(*function, [argument(0), argument(1), argument(2)], values[value], len);
+                }
+            }
+            for (output, &value) in program.outputs.iter().enumerate() {
+                let tile = tile(output);
+                if tile.in_place() != Some(values[value]) {
+                    tile.store(values[value]);
+                }
+            }
+        });
+    }
+}
+
+/// # Safety
+/// The function's arguments and the result have `len` elements each, and the result lies apart.
+#[inline(never)]
+unsafe fn call<T: Lane>(function: Function, arguments: [*const T; 3], result: *mut T, len: usize) {
+    struct Call<T> {
+        arguments: [*const T; 3],
+        result: *mut T,
+        len: usize,
+    }
+
+    impl<T: Lane> Kernels<T> for Call<T> {
+        type Kernel = ();
+
+        #[inline(always)]
+        fn kernel<const N: usize>(self, function: impl Fn([T; N]) -> T + Copy) {
+            // SAFETY: the promise of the caller of `call`. An unused argument repeats the first.
+            let (result, [a, b, c]) = unsafe {
+                let argument = |i: usize| {
+                    slice::from_raw_parts(self.arguments[if i < N { i } else { 0 }], self.len)
+                };
+                (slice::from_raw_parts_mut(self.result.cast(), self.len), [0, 1, 2].map(argument))
+            };
+            vectorized(
+                #[inline(always)]
+                || map(result, a, b, c, function),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn map<T: Copy, const N: usize>(
+        result: &mut [MaybeUninit<T>],
+        a: &[T],
+        b: &[T],
+        c: &[T],
+        function: impl Fn([T; N]) -> T,
+    ) {
+        for (((result, &a), &b), &c) in result.iter_mut().zip(a).zip(b).zip(c) {
+            result.write(function(std::array::from_fn(|i| [a, b, c][i])));
+        }
+    }
+
+    let found = T::look_up(function, Call { arguments, result, len });
+    found.expect("ops give a function only the dtypes that it has a form for");
+}

@@ -1,0 +1,183 @@
+//! Moves small blocks between strided memory of any dtype and dense scratch of a compute type.
+
+use std::mem::MaybeUninit;
+use std::ptr::with_exposed_provenance_mut;
+
+use super::simd::vectorized;
+use crate::element::{Convert, with_element};
+use crate::kernels::backend::Operand;
+use crate::{DType, Element};
+
+/// An address in host memory, and the dtype of what lies there.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub address: usize,
+    pub dtype: DType,
+}
+
+impl Cursor {
+    #[inline(always)]
+    pub fn new(operand: &Operand) -> Self {
+        Self { address: operand.address(), dtype: operand.dtype }
+    }
+
+    #[inline(always)]
+    pub fn offset(self, elements: isize) -> Self {
+        let bytes = elements * self.dtype.size() as isize;
+        Self { address: self.address.wrapping_add_signed(bytes), ..self }
+    }
+
+    #[inline(always)]
+    pub fn pointer<E>(self) -> *mut E {
+        with_exposed_provenance_mut(self.address)
+    }
+
+    /// # Safety
+    /// The cursor is at an initialised element.
+    #[inline]
+    pub unsafe fn read<T: Element>(self) -> T {
+        // SAFETY: the caller's promise.
+        with_element!(self.dtype, E => unsafe { self.pointer::<E>().read() }.cast_to())
+    }
+
+    /// # Safety
+    /// The cursor is at an element that this thread may write.
+    #[inline]
+    pub unsafe fn write<T: Element>(self, value: T) {
+        // SAFETY: the caller's promise.
+        with_element!(self.dtype, E => unsafe { self.pointer::<E>().write(value.cast_to()) })
+    }
+}
+
+/// `rows × len` elements of an array. In scratch, they lie row after row.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    pub start: Cursor,
+    pub rows: usize,
+    pub row_stride: isize,
+    pub len: usize,
+    pub stride: isize,
+}
+
+impl Tile {
+    #[inline(always)]
+    pub fn row(start: Cursor, len: usize, stride: isize) -> Self {
+        Self { start, rows: 1, row_stride: 0, len, stride }
+    }
+
+    /// The elements where they lie, if that is just as they would lie in scratch.
+    #[inline(always)]
+    pub fn in_place<T: Element>(&self) -> Option<*mut T> {
+        let is_dense = (self.stride == 1 || self.len == 1)
+            && (self.rows == 1 || self.row_stride == self.len as isize);
+        (is_dense && self.start.dtype == T::DTYPE).then(|| self.start.pointer())
+    }
+
+    /// The elements as `T`s, in place or in `scratch`.
+    ///
+    /// # Safety
+    /// The tile's elements are initialised and stay unchanged, and `scratch` has room for them.
+    #[inline(always)]
+    pub unsafe fn read<T: Element>(self, scratch: &mut [MaybeUninit<T>]) -> &[T] {
+        // SAFETY: the caller's promise; `load` initialises as many elements as the tile has.
+        unsafe {
+            let start = self.in_place().unwrap_or_else(|| {
+                self.load(scratch.as_mut_ptr().cast::<T>());
+                scratch.as_mut_ptr().cast()
+            });
+            std::slice::from_raw_parts(start, self.rows * self.len)
+        }
+    }
+
+    /// # Safety
+    /// The tile's elements are initialised, and `scratch` is apart from them and has room.
+    pub unsafe fn load<T: Element>(self, scratch: *mut T) {
+        let dense = Self { row_stride: self.len as isize, stride: 1, ..self };
+        // SAFETY: the caller's promise.
+        with_element!(self.start.dtype, E => unsafe { convert::<E, T>(self.start.pointer(), self, scratch, dense) })
+    }
+
+    /// # Safety
+    /// This thread may write the tile's elements, and `scratch` is apart from them and holds as many.
+    pub unsafe fn store<T: Element>(self, scratch: *const T) {
+        let dense = Self { row_stride: self.len as isize, stride: 1, ..self };
+        // SAFETY: the caller's promise.
+        with_element!(self.start.dtype, E => unsafe { convert::<T, E>(scratch, dense, self.start.pointer(), self) })
+    }
+
+    /// Copies the bytes of a tile of the same size and dtype.
+    ///
+    /// # Safety
+    /// As for `store`, with `from` in the place of the scratch.
+    pub unsafe fn copy_from(self, from: Self) {
+        unsafe fn copy<W: Copy>(from: Tile, to: Tile) {
+            // SAFETY: the caller's promise. `W` has the size of the dtype, and no more alignment.
+            unsafe {
+                each_element(from.start.pointer::<W>(), from, to.start.pointer(), to, |word| word)
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.start.dtype.size() {
+                1 => copy::<u8>(from, self),
+                2 => copy::<u16>(from, self),
+                4 => copy::<u32>(from, self),
+                _ => copy::<u64>(from, self),
+            }
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn convert<A: Element, B: Element>(from: *const A, source: Tile, to: *mut B, target: Tile) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        each_element(
+            from,
+            source,
+            to,
+            target,
+            #[inline(always)]
+            |value| value.cast_to(),
+        )
+    }
+}
+
+#[inline(always)]
+unsafe fn each_element<A: Copy, B: Copy>(
+    from: *const A,
+    source: Tile,
+    to: *mut B,
+    target: Tile,
+    map: impl Fn(A) -> B,
+) {
+    let len = source.len;
+    vectorized(
+        #[inline(always)]
+        || {
+            for row in 0..source.rows as isize {
+                // SAFETY: every offset names an element of its tile, and the tiles are apart.
+                unsafe {
+                    let (from, to) =
+                        (from.offset(row * source.row_stride), to.offset(row * target.row_stride));
+                    match (source.stride, target.stride) {
+                        (1, 1) => (0..len).for_each(
+                            #[inline(always)]
+                            |i| to.add(i).write(map(from.add(i).read())),
+                        ),
+                        (0, 1) => {
+                            let value = MaybeUninit::new(map(from.read()));
+                            std::slice::from_raw_parts_mut(to.cast::<MaybeUninit<B>>(), len)
+                                .fill(value);
+                        }
+                        (step, target_step) => {
+                            for i in 0..len as isize {
+                                to.offset(i * target_step).write(map(from.offset(i * step).read()));
+                            }
+                        }
+                    }
+                }
+            }
+        },
+    );
+}

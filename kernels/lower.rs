@@ -1,0 +1,246 @@
+//! From a primitive to the kernels of a back end.
+
+use smallvec::SmallVec;
+
+use super::backend::{Backend, Operand, Source};
+use super::counters::count_kernel;
+use super::indexing::Indexing;
+use super::{
+    Array, Compute, Function, Joint, Pattern, Picks, Primitive, Program, Spec, Write, backend,
+};
+use crate::Device;
+use crate::element::Scalar;
+use crate::error::Result;
+use crate::layout::{DimSet, Layout, Region, View};
+
+/// Computes the `N` outputs of a primitive.
+///
+/// An output may take over the buffer of an input that is its sole owner. So after a success the
+/// inputs must be dropped, while after a failure they are as they were.
+#[inline]
+pub fn run<const N: usize>(
+    primitive: &Primitive,
+    inputs: &mut [impl AsRef<Array> + AsMut<Array>],
+) -> Result<[Array; N]> {
+    let spec = primitive.infer(inputs)?;
+    let device = spec.device;
+    let mut outputs = [const { None }; N];
+    for output in &mut outputs[..N - 1] {
+        *output = Some(find_memory(primitive, spec.clone(), inputs)?);
+    }
+    outputs[N - 1] = Some(find_memory(primitive, spec, inputs)?);
+    let outputs = outputs.map(|output| output.expect("every output was just filled in"));
+
+    if outputs[0].layout().numel() > 0 {
+        let mut sources = SmallVec::<[Operand; 6]>::new();
+        inputs.iter().for_each(|input| sources.push(input.as_ref().operand()));
+        let targets = outputs.each_ref().map(Array::operand);
+        // SAFETY: arrays are valid operands. `find_memory` gave each output a buffer that is new,
+        // or that belongs to one input alone, in a role where the kernel allows that.
+        let bytes = unsafe {
+            lower(primitive, device, inputs.first().map(AsRef::as_ref), &sources, &targets)?
+        };
+        count_kernel(bytes);
+    }
+    Ok(outputs)
+}
+
+#[inline]
+fn find_memory(
+    primitive: &Primitive,
+    spec: Spec,
+    inputs: &mut [impl AsMut<Array>],
+) -> Result<Array> {
+    let donors = match primitive {
+        Primitive::Pointwise { .. } | Primitive::Fused { .. } => inputs,
+        Primitive::Update { .. } => &mut inputs[..1],
+        Primitive::Matmul => &mut inputs[2..],
+        _ => &mut [],
+    };
+    for donor in donors.iter_mut().map(AsMut::as_mut) {
+        if donor.is_sole_owner()
+            && donor.dtype() == spec.dtype
+            && donor.layout().matches(&spec.layout)
+            && donor.fills_buffer()
+        {
+            return Ok(donor.viewed(spec.layout));
+        }
+    }
+    Array::uninit(spec)
+}
+
+/// Returns the number of bytes moved.
+///
+/// # Safety
+/// As for the methods of [`Backend`].
+unsafe fn lower(
+    primitive: &Primitive,
+    device: Device,
+    first: Option<&Array>,
+    inputs: &[Operand],
+    outputs: &[Operand],
+) -> Result<usize> {
+    let (on, output) = (backend(device), outputs[0]);
+    let bytes = |operands: &[Operand]| operands.iter().map(Operand::bytes).sum::<usize>();
+    // SAFETY: the caller's promise, and `infer`'s shapes, meet each kernel's contract.
+    unsafe {
+        match *primitive {
+            Primitive::Pointwise { function, dtype } => {
+                on.pointwise(Program::of(function), Compute::of(dtype), inputs, outputs)?;
+            }
+            Primitive::Fused { program, dtype } => {
+                on.pointwise(program, Compute::of(dtype), inputs, outputs)?
+            }
+            Primitive::Create { pattern: Pattern::Constant(value), .. } => fill(on, value, output)?,
+            Primitive::Create { pattern, .. } => on.generate(pattern, output)?,
+            Primitive::Copy { .. } => copy(on, inputs[0], output)?,
+            Primitive::Transfer(_) => {
+                transfer(first.map_or(device, Array::device), inputs[0], device, output)?;
+            }
+            Primitive::Reduce { reduction, dims, dtype, .. } => {
+                on.reduce(reduction, Compute::of(dtype), dims, inputs[0], output)?;
+            }
+            Primitive::Join { joint, dim, .. } => join(on, joint, dim, inputs, output)?,
+            Primitive::Gather(picks) => {
+                let plan = Indexing::new(picks, inputs[0].layout, output.layout, &inputs[1..])?;
+                on.gather(&plan, inputs[0], output)?;
+                return Ok(bytes(&inputs[1..]) + 2 * output.bytes());
+            }
+            Primitive::Update { ref region, picks, mode } => {
+                let part =
+                    Operand { layout: Region::layout_of(region.as_ref(), output.layout), ..output };
+                let is_copied = inputs[0].source != output.source;
+                if is_copied {
+                    copy(on, inputs[0], output)?;
+                }
+                let written = update(on, part, picks, mode, inputs[1], &inputs[2..])?;
+                let copied = if is_copied { 2 * output.bytes() } else { 0 };
+                return Ok(copied + bytes(&inputs[1..]) + written * output.dtype.size());
+            }
+            Primitive::LastPicks { picks, ref shape } => {
+                let table = Layout::contiguous(shape);
+                on.last_picks(&Indexing::new(picks, &table, output.layout, inputs)?, output)?;
+            }
+            Primitive::Nonzero { .. } => on.nonzero(inputs[0], output)?,
+            Primitive::Matmul => matmul(on, inputs, output)?,
+            Primitive::Rows { op, dim } => on.rows(op, dim, inputs, output)?,
+        }
+    }
+    Ok(bytes(inputs) + bytes(outputs))
+}
+
+/// Converts and broadcasts `from`. Safety: as for [`Backend::pointwise`].
+pub(super) unsafe fn copy(on: &dyn Backend, from: Operand, to: Operand) -> Result<()> {
+    // An immediate has more precision than its nominal dtype.
+    let exact = if matches!(from.source, Source::Immediate(Scalar::Float(_))) {
+        Compute::F64
+    } else {
+        Compute::of(from.dtype)
+    };
+    // SAFETY: the caller's promise.
+    unsafe { on.pointwise(Program::identity(), exact, &[from], &[to]) }
+}
+
+unsafe fn fill(on: &dyn Backend, value: Scalar, to: Operand) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { copy(on, Array::immediate(value).operand(), to) }
+}
+
+unsafe fn transfer(source: Device, from: Operand, destination: Device, to: Operand) -> Result<()> {
+    let bytes = to.bytes();
+    let host = std::ptr::with_exposed_provenance_mut::<u8>;
+    // SAFETY: both operands fill their buffers, which have `bytes` bytes.
+    unsafe {
+        if source.is_cpu() {
+            backend(destination).upload(host(from.address()), to.address(), bytes)
+        } else if destination.is_cpu() {
+            backend(source).download(from.address(), host(to.address()), bytes)
+        } else {
+            let mut staging = super::host_vec::<u8>(bytes)?;
+            backend(source).download(from.address(), staging.as_mut_ptr(), bytes)?;
+            backend(destination).upload(staging.as_ptr(), to.address(), bytes)
+        }
+    }
+}
+
+unsafe fn join(
+    on: &dyn Backend,
+    joint: Joint,
+    dim: usize,
+    pieces: &[Operand],
+    output: Operand,
+) -> Result<()> {
+    let mut start = 0;
+    for (index, &piece) in pieces.iter().enumerate() {
+        let view = match joint {
+            Joint::Stack => View::Select { dim, index },
+            Joint::Cat => {
+                let len = piece.layout.shape[dim];
+                start += len;
+                View::narrow(dim, start - len, len)
+            }
+        };
+        if let Some(layout) = view.apply(output.layout).filter(|layout| layout.numel() > 0) {
+            // SAFETY: a view of the output, with the piece's shape.
+            unsafe { copy(on, piece, Operand { layout: &layout, ..output })? };
+        }
+    }
+    Ok(())
+}
+
+/// Returns the number of elements written.
+unsafe fn update(
+    on: &dyn Backend,
+    part: Operand,
+    picks: Option<Picks>,
+    mode: Write,
+    value: Operand,
+    indices: &[Operand],
+) -> Result<usize> {
+    // Sums into a region that overlaps itself collide like repeated picks, so they scatter too.
+    let collides = mode == Write::Add && part.layout.may_overlap();
+    let no_picks = Picks {
+        dims: DimSet::default(),
+        at: 0,
+        negatives: super::Negatives::Refused,
+        op: "slice_add",
+    };
+    // SAFETY: the caller's promise. A pointwise output may be the same elements as an input.
+    unsafe {
+        if let Some(picks) = picks.or(collides.then_some(no_picks)) {
+            let plan = Indexing::new(picks, part.layout, value.layout, indices)?;
+            if plan.count() > 0 {
+                on.scatter(&plan, mode, part, value)?;
+            }
+            return Ok(plan.count());
+        }
+        match mode {
+            _ if part.layout.numel() == 0 => {}
+            Write::Replace => copy(on, value, part)?,
+            Write::Add => {
+                on.pointwise(
+                    Program::of(Function::Add),
+                    Compute::of(part.dtype),
+                    &[part, value],
+                    &[part],
+                )?;
+            }
+        }
+    }
+    Ok(part.layout.numel())
+}
+
+unsafe fn matmul(on: &dyn Backend, inputs: &[Operand], output: Operand) -> Result<()> {
+    let (a, b, addend) = (inputs[0], inputs[1], inputs.get(2));
+    let is_empty_sum = a.layout.numel() == 0;
+    // SAFETY: the caller's promise. The output is initialised before anything is added to it.
+    unsafe {
+        match addend {
+            Some(addend) if addend.source != output.source => copy(on, *addend, output)?,
+            None if is_empty_sum => fill(on, Scalar::Int(0), output)?,
+            _ => {}
+        }
+        let mode = if addend.is_some() { Write::Add } else { Write::Replace };
+        if is_empty_sum { Ok(()) } else { on.matmul(mode, a, b, output) }
+    }
+}

@@ -1,0 +1,61 @@
+//! The arithmetic. This layer sees buffers and layouts, and nothing of tensors or the tape.
+//!
+//! A [`Primitive`] says what to compute, [`run`] finds memory for its results and lowers it to a
+//! few kernels, and each device's `Backend` has those kernels.
+#![allow(unsafe_code)]
+
+mod array;
+mod backend;
+mod counters;
+mod cpu;
+mod indexing;
+mod lower;
+mod memory;
+mod philox;
+mod pointwise;
+mod primitive;
+mod walk;
+
+pub use array::Array;
+pub(crate) use counters::count_write_copy;
+pub use counters::{Counters, thread_counters};
+pub use cpu::{num_threads, set_num_threads};
+pub(crate) use lower::run;
+pub use memory::MemoryStats;
+pub(crate) use memory::host_vec;
+pub(crate) use philox::Philox;
+pub(crate) use pointwise::{Compute, Expr, Function, Program, Step, Yields};
+pub(crate) use primitive::*;
+
+use crate::device::{Device, Processor};
+use crate::error::Result;
+use backend::Backend;
+
+fn backend(device: Device) -> &'static dyn Backend {
+    match device.0 {
+        Processor::Cpu => &cpu::Cpu,
+        Processor::Cuda(_) => unreachable!("`open_cuda` refuses without the feature"),
+    }
+}
+
+/// Makes a GPU ready for use, or says what is missing.
+pub(crate) fn open_cuda(ordinal: usize) -> Result<Device> {
+    crate::error::bail!(
+        Device,
+        "cannot open cuda:{ordinal}; build gradtape with its `cuda` feature"
+    )
+}
+
+/// Whether the machine has an NVIDIA driver and a GPU, usable or not.
+pub(crate) fn has_gpu() -> bool {
+    false
+}
+
+/// Waits for a device, and reports any fault that its kernels found.
+pub(crate) fn synchronize(device: Device) -> Result<()> {
+    backend(device).synchronize()
+}
+
+pub(crate) fn memory_stats(device: Device) -> MemoryStats {
+    backend(device).cache().stats()
+}

@@ -1,0 +1,169 @@
+//! Straight-line programs over the scalar functions, written as ordinary expressions.
+
+use std::cell::RefCell;
+use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::sync::LazyLock;
+
+use smallvec::SmallVec;
+
+use super::Function;
+
+/// Computes each output element from the input elements at the same place.
+///
+/// Values are numbered: first the inputs, then the result of each step.
+#[derive(Debug)]
+pub struct Program {
+    pub inputs: usize,
+    pub steps: Vec<Step>,
+    pub outputs: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Constant(f64),
+    Call(Function, SmallVec<[usize; 3]>),
+}
+
+impl Program {
+    /// Records what `formula` does to its arguments.
+    pub fn trace<const N: usize, const M: usize>(
+        formula: impl for<'a> FnOnce([Expr<'a>; N]) -> [Expr<'a>; M],
+    ) -> Self {
+        let tracer = Tracer { inputs: N, steps: RefCell::default() };
+        let inputs = std::array::from_fn(|number| Expr { tracer: &tracer, number });
+        let outputs = formula(inputs).map(|output| output.number).to_vec();
+        Self { inputs: N, steps: tracer.steps.into_inner(), outputs }
+    }
+
+    /// One call of `function`.
+    pub fn of(function: Function) -> &'static Self {
+        static CALLS: LazyLock<Vec<Program>> = LazyLock::new(|| {
+            let call = |&function: &Function| {
+                let inputs = function.arity();
+                let steps = vec![Step::Call(function, (0..inputs).collect())];
+                Program { inputs, steps, outputs: vec![inputs] }
+            };
+            Function::ALL.iter().map(call).collect()
+        });
+        &CALLS[function as usize]
+    }
+
+    /// The output is the input: a copy, or a cast.
+    pub fn identity() -> &'static Self {
+        static IDENTITY: LazyLock<Program> = LazyLock::new(|| Program::trace(|[x]| [x]));
+        &IDENTITY
+    }
+
+    /// Drops the inputs that nothing reads, and returns the old numbers of the others.
+    pub fn drop_unused_inputs(&mut self) -> Vec<usize> {
+        let inputs = self.inputs;
+        let used: Vec<usize> =
+            (0..inputs).filter(|input| self.reads().any(|read| read == input)).collect();
+        for read in self.reads() {
+            let rank = used.iter().position(|input| input == read);
+            *read = rank.unwrap_or_else(|| *read - inputs + used.len());
+        }
+        self.inputs = used.len();
+        used
+    }
+
+    fn reads(&mut self) -> impl Iterator<Item = &mut usize> {
+        let arguments = self.steps.iter_mut().flat_map(|step| match step {
+            Step::Constant(_) => &mut [],
+            Step::Call(_, arguments) => &mut arguments[..],
+        });
+        arguments.chain(&mut self.outputs)
+    }
+}
+
+struct Tracer {
+    inputs: usize,
+    steps: RefCell<Vec<Step>>,
+}
+
+/// A value in a program that is being traced. Comparisons give 0 or 1.
+#[derive(Clone, Copy)]
+pub struct Expr<'a> {
+    tracer: &'a Tracer,
+    number: usize,
+}
+
+/// An expression or a constant.
+pub trait Term<'a> {
+    fn beside(self, other: Expr<'a>) -> Expr<'a>;
+}
+
+impl<'a> Term<'a> for Expr<'a> {
+    fn beside(self, _: Expr<'a>) -> Expr<'a> {
+        self
+    }
+}
+
+impl<'a> Term<'a> for f64 {
+    fn beside(self, other: Expr<'a>) -> Expr<'a> {
+        other.push(Step::Constant(self))
+    }
+}
+
+impl<'a> Expr<'a> {
+    fn push(self, step: Step) -> Self {
+        let mut steps = self.tracer.steps.borrow_mut();
+        steps.push(step);
+        Self { number: self.tracer.inputs + steps.len() - 1, ..self }
+    }
+
+    fn call(self, function: Function, others: &[Self]) -> Self {
+        let arguments = std::iter::once(&self).chain(others).map(|argument| argument.number);
+        self.push(Step::Call(function, arguments.collect()))
+    }
+
+    /// `function(self)`
+    pub fn map(self, function: Function) -> Self {
+        self.call(function, &[])
+    }
+
+    /// `function(self, other)`
+    pub fn with(self, function: Function, other: impl Term<'a>) -> Self {
+        self.call(function, &[other.beside(self)])
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub fn mul_add(self, factor: impl Term<'a>, addend: impl Term<'a>) -> Self {
+        self.call(Function::MulAdd, &[factor.beside(self), addend.beside(self)])
+    }
+
+    /// `yes` where `self` is not zero, and `no` elsewhere. A NaN in the other one does not spread.
+    pub fn select(self, yes: impl Term<'a>, no: impl Term<'a>) -> Self {
+        self.call(Function::Where, &[yes.beside(self), no.beside(self)])
+    }
+}
+
+impl Neg for Expr<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.map(Function::Neg)
+    }
+}
+
+macro_rules! operators {
+    ($($Trait:ident $method:ident),*) => {$(
+        impl<'a, T: Term<'a>> $Trait<T> for Expr<'a> {
+            type Output = Self;
+
+            fn $method(self, other: T) -> Self {
+                self.with(Function::$Trait, other)
+            }
+        }
+
+        impl<'a> $Trait<Expr<'a>> for f64 {
+            type Output = Expr<'a>;
+
+            fn $method(self, other: Expr<'a>) -> Expr<'a> {
+                self.beside(other).with(Function::$Trait, other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);

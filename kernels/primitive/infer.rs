@@ -1,0 +1,114 @@
+//! The shape, strides, dtype and device of a primitive's output, the same for every back end.
+
+use super::{Joint, Primitive, Reduction, RowOp};
+use crate::error::{Result, bail};
+use crate::kernels::{Array, Yields};
+use crate::layout::{Dims, Layout, broadcast_shapes, check_shape};
+use crate::{DType, Device};
+
+/// An array without its elements. The layout is dense.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub layout: Layout,
+    pub dtype: DType,
+    pub device: Device,
+}
+
+impl Primitive {
+    /// Describes the output. Ops check their own arguments; what is checked here is what they all
+    /// share: devices, broadcasting and the limits on size.
+    #[inline]
+    pub fn infer(&self, inputs: &[impl AsRef<Array>]) -> Result<Spec> {
+        let mut device = common_device(inputs)?;
+        let input = |number: usize| inputs[number].as_ref();
+        let shapes = |from: usize| inputs[from..].iter().map(|x| &x.as_ref().layout().shape[..]);
+        let (layout, dtype) = match self {
+            Self::Pointwise { function, dtype } => {
+                let dtype = if function.yields() == Yields::Bool { DType::Bool } else { *dtype };
+                (pointwise_layout(inputs)?, dtype)
+            }
+            Self::Fused { dtype, .. } => (pointwise_layout(inputs)?, *dtype),
+            Self::Create { spec, .. } => return Ok(Spec::clone(spec)),
+            Self::Copy { dtype, strides: None } => (input(0).layout().compacted(), *dtype),
+            Self::Copy { dtype, strides: Some(strides) } => {
+                let shape = input(0).layout().shape.clone();
+                (Layout { shape, strides: strides.clone(), offset: 0 }, *dtype)
+            }
+            Self::Transfer(destination) => {
+                device = *destination;
+                (input(0).layout().clone(), input(0).dtype())
+            }
+            Self::Reduce { reduction, dims, keep_dims, dtype } => {
+                let shape = &input(0).layout().shape;
+                let kept = dims.others(shape.len());
+                let shape: Dims =
+                    if *keep_dims { dims.collapse(shape) } else { kept.select(shape) };
+                let is_position = matches!(reduction, Reduction::ArgMax | Reduction::ArgMin);
+                (Layout::contiguous(&shape), if is_position { DType::I64 } else { *dtype })
+            }
+            Self::Join { joint, dim, dtype } => {
+                let mut shape = input(0).layout().shape.clone();
+                match joint {
+                    Joint::Stack => shape.insert(*dim, inputs.len()),
+                    Joint::Cat => {
+                        shape[*dim] = shapes(0).map(|s| s[*dim]).fold(0, usize::saturating_add)
+                    }
+                }
+                check_shape(&shape)?;
+                (Layout::contiguous(&shape), *dtype)
+            }
+            Self::Gather(picks) => {
+                let shape = picks.shape(&input(0).layout().shape, shapes(1))?;
+                (Layout::contiguous(&shape), input(0).dtype())
+            }
+            Self::Update { .. } => (input(0).layout().clone(), input(0).dtype()),
+            Self::LastPicks { .. } => {
+                (Layout::contiguous(&broadcast_shapes(shapes(0))?), DType::Bool)
+            }
+            Self::Nonzero { count } => {
+                (Layout::contiguous(&[input(0).layout().rank(), *count]), DType::I64)
+            }
+            Self::Matmul => {
+                let mut shape = input(0).layout().shape.clone();
+                let last = shape.len() - 1;
+                shape[last] = input(1).layout().shape[last];
+                check_shape(&shape)?;
+                (Layout::contiguous(&shape), input(0).dtype())
+            }
+            Self::Rows { op, .. } => {
+                let like = usize::from(matches!(op, RowOp::CrossEntropy { .. }));
+                (Layout::contiguous(&input(like).layout().shape), input(0).dtype())
+            }
+        };
+        Ok(Spec { layout, dtype, device })
+    }
+}
+
+#[inline]
+fn common_device(inputs: &[impl AsRef<Array>]) -> Result<Device> {
+    let arrays = inputs.iter().map(AsRef::as_ref);
+    let mut devices = arrays.filter(|array| array.as_immediate().is_none()).map(Array::device);
+    let first = devices.next().unwrap_or_default();
+    if let Some(other) = devices.find(|&device| device != first) {
+        bail!(
+            Device,
+            "one tensor is on {first} and another on {other}; move one with `.to(device)`"
+        );
+    }
+    Ok(first)
+}
+
+#[inline]
+fn pointwise_layout(inputs: &[impl AsRef<Array>]) -> Result<Layout> {
+    let layouts = inputs.iter().map(|input| input.as_ref().layout());
+    // The usual case, without the sorting: row-major inputs of one shape, and scalars.
+    let mut shaped = layouts.clone().filter(|layout| layout.rank() > 0);
+    if let Some(first) = shaped.next()
+        && first.is_contiguous()
+        && shaped.all(|other| other.shape.iter().eq(&first.shape))
+    {
+        return Ok(Layout::contiguous(&first.shape));
+    }
+    let shape = broadcast_shapes(layouts.clone().map(|layout| &layout.shape[..]))?;
+    Ok(Layout::following(&shape, layouts))
+}

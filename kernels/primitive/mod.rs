@@ -1,0 +1,146 @@
+//! The few operations that every op is made of.
+
+mod infer;
+mod picks;
+
+use std::sync::Arc;
+
+pub use infer::Spec;
+pub use picks::{Negatives, Picks};
+
+use super::{Function, Philox, Program};
+use crate::element::Scalar;
+use crate::layout::{DimSet, Dims, Region, Strides};
+use crate::{DType, Device};
+
+/// What to compute. Each variant's comment lists its inputs. Views are not here: they compute
+/// nothing.
+#[derive(Clone, Debug)]
+pub enum Primitive {
+    /// No inputs.
+    Create { pattern: Pattern, spec: Box<Spec> },
+    /// `x`, in a new buffer: a cast, a change of layout, or both. `None` keeps the dims' nesting.
+    Copy { dtype: DType, strides: Option<Strides> },
+    /// `x`, which fills its buffer.
+    Transfer(Device),
+    /// The function's arguments, broadcast together. `dtype` is what they promote to.
+    Pointwise { function: Function, dtype: DType },
+    /// The program's inputs, broadcast together. Every output has `dtype`. Never recorded.
+    Fused { program: &'static Program, dtype: DType },
+    /// `x`, taken as `dtype`.
+    Reduce { reduction: Reduction, dims: DimSet, keep_dims: bool, dtype: DType },
+    /// The pieces, converted to `dtype`.
+    Join { joint: Joint, dim: usize, dtype: DType },
+    /// `x, indices..`
+    Gather(Picks),
+    /// `target, value, indices..`: the target, with the value put into or added to a part of it.
+    /// The part is the region, or the picks from the region. The target fills its buffer.
+    Update { region: Option<Arc<Region>>, picks: Option<Picks>, mode: Write },
+    /// `indices..`: for each pick from an array of `shape`, whether no later pick repeats it.
+    LastPicks { picks: Picks, shape: Dims },
+    /// `mask`: the coordinates of its `count` true elements, as `[rank, count]`.
+    Nonzero { count: usize },
+    /// `a, b` or `a, b, addend`: products of matrices with equal batch dims.
+    Matmul,
+    /// See [`RowOp`]. Rows run along `dim`.
+    Rows { op: RowOp, dim: usize },
+}
+
+/// The values of a new array, by row-major position `i`.
+#[derive(Clone, Copy, Debug)]
+pub enum Pattern {
+    Constant(Scalar),
+    /// `start + i * step`, in `i64` if both are integers and else in `f64`.
+    Ramp {
+        start: Scalar,
+        step: Scalar,
+    },
+    /// In `0..1`.
+    Uniform(Philox),
+    Normal(Philox),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    /// NaN wins.
+    Max,
+    Min,
+    /// The row-major position, within the reduced dims, of the first maximum or NaN.
+    ArgMax,
+    ArgMin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Joint {
+    /// Along a dim that the pieces have.
+    Cat,
+    /// Along a new dim.
+    Stack,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Write {
+    /// Where picks repeat, the last one wins.
+    Replace,
+    /// Where picks repeat or the region overlaps itself, all of them count, in a fixed order.
+    Add,
+}
+
+/// Fused ops that work on one row at a time. Outputs have the shape of the first input, unless
+/// the variant says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RowOp {
+    /// `x`
+    Softmax,
+    LogSoftmax,
+    /// `y, grad`, where `y` is the forward output. Never recorded.
+    SoftmaxBackward,
+    LogSoftmaxBackward,
+    /// `logits, class`: one loss a row, and zero where the class is `ignore`. The class (`i64`)
+    /// and the output have size 1 along the row.
+    CrossEntropy {
+        ignore: i64,
+    },
+    /// `logits, class, grad`, where `grad` has the shape of the loss. Never recorded.
+    CrossEntropyBackward {
+        ignore: i64,
+    },
+}
+
+impl Primitive {
+    /// The name on a printed tape.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Create { .. } => "create",
+            Self::Copy { .. } => "copy",
+            Self::Transfer(_) => "to",
+            Self::Pointwise { function, .. } => function.name(),
+            Self::Fused { .. } => "fused",
+            Self::Reduce { reduction, .. } => match reduction {
+                Reduction::Sum => "sum",
+                Reduction::Mean => "mean",
+                Reduction::Max => "amax",
+                Reduction::Min => "amin",
+                Reduction::ArgMax => "argmax",
+                Reduction::ArgMin => "argmin",
+            },
+            Self::Join { joint: Joint::Cat, .. } => "cat",
+            Self::Join { joint: Joint::Stack, .. } => "stack",
+            Self::Gather(picks) if picks.op == "gather" || picks.op == "index_select" => picks.op,
+            Self::Gather(_) => "gather",
+            Self::Update { mode: Write::Replace, .. } => "slice_update",
+            Self::Update { picks: Some(_), .. } => "scatter_add",
+            Self::Update { picks: None, .. } => "slice_add",
+            Self::LastPicks { .. } => "last_picks",
+            Self::Nonzero { .. } => "nonzero",
+            Self::Matmul => "matmul",
+            Self::Rows { op, .. } => match op {
+                RowOp::Softmax | RowOp::SoftmaxBackward => "softmax",
+                RowOp::LogSoftmax | RowOp::LogSoftmaxBackward => "log_softmax",
+                RowOp::CrossEntropy { .. } | RowOp::CrossEntropyBackward { .. } => "cross_entropy",
+            },
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The one error type.
+
+use std::fmt;
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong: the op, the values it got, and what would be valid.
+///
+/// ```
+/// # use gradtape::prelude::*;
+/// let x = Tensor::zeros([2, 3], DType::F32);
+/// let error = ops::index_select(&x, 1, &Tensor::new([7i64])).unwrap_err();
+/// assert_eq!(error.kind(), gradtape::ErrorKind::Index);
+/// assert_eq!(
+///     error.to_string(),
+///     "index_select: index 7 is out of range for dim 1 of shape [2, 3]; use 0..3"
+/// );
+/// ```
+#[derive(Clone, thiserror::Error)]
+#[error("{}: {}", .0.op.name(), .0.message)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    op: Culprit,
+    message: String,
+}
+
+#[derive(Clone, Copy)]
+enum Culprit {
+    /// The outermost call that the error has passed through so far.
+    Caller(&'static str),
+    /// An earlier op, whose fault a later call merely found.
+    Earlier(&'static str),
+}
+
+impl Culprit {
+    fn name(self) -> &'static str {
+        let (Self::Caller(name) | Self::Earlier(name)) = self;
+        name
+    }
+}
+
+/// The broad cause of an [`Error`], for callers that react to some of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Shapes, sizes or dims that do not fit the op or each other.
+    Shape,
+    /// A dtype that the op does not take.
+    DType,
+    /// Tensors on different devices, or a device that is missing or has failed.
+    Device,
+    /// An index outside its dim.
+    Index,
+    /// Any other argument with a value that the op does not take.
+    Argument,
+    /// A write that would lose data or make a gradient wrong.
+    Write,
+    /// A gradient that the tape cannot give.
+    Gradient,
+    /// A gradient that finite differences contradict.
+    GradCheck,
+    /// The device has too little memory left.
+    OutOfMemory,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
+        Self(Box::new(Details { kind, op: Culprit::Caller("gradtape"), message }))
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The name of the op that failed.
+    pub fn op(&self) -> &str {
+        self.0.op.name()
+    }
+
+    /// Names the op for good, whichever calls the error passes through.
+    pub(crate) fn blame(mut self, op: &'static str) -> Self {
+        self.0.op = Culprit::Earlier(op);
+        self
+    }
+
+    #[cold]
+    fn passing_through(mut self, op: &'static str) -> Self {
+        if let Culprit::Caller(name) = &mut self.0.op {
+            *name = op;
+        }
+        self
+    }
+}
+
+// `fn main() -> Result<()>` and `unwrap` print this form, so it is the message too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Runs the body of a public op. The outermost name wins, so a composite fails under its own.
+#[inline]
+pub(crate) fn op<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    body().map_err(|error| error.passing_through(name))
+}
+
+/// Turns a function's error into its method's panic, at the user's line.
+#[inline]
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// An [`Error`] of the given kind, with a formatted message.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns an [`Error`].
+macro_rules! bail {
+    ($($error:tt)+) => { return Err($crate::error::error!($($error)+)) };
+}
+
+/// Returns an [`Error`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        match $condition {
+            true => {}
+            false => $crate::error::bail!($($error)+),
+        }
+    };
+}
+
+pub(crate) use {bail, ensure, error};

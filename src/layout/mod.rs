@@ -1,0 +1,132 @@
+//! Where each element of a tensor lies in its buffer.
+
+mod dims;
+mod overlap;
+mod region;
+mod view;
+
+pub(crate) use dims::{DimSet, Dims, Strides, broadcast_shapes, check_shape, resolve_dim};
+pub(crate) use region::Region;
+pub(crate) use view::{Split, View};
+
+/// Element `[i, j, ..]` lies `offset + i * strides[0] + j * strides[1] + ..` elements into a buffer.
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub shape: Dims,
+    pub strides: Strides,
+    pub offset: usize,
+}
+
+impl Clone for Layout {
+    // `SmallVec::clone` copies element by element, which shows in the cost of a tiny op.
+    #[inline]
+    fn clone(&self) -> Self {
+        let (shape, strides) = (Dims::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        Self { shape, strides, offset: self.offset }
+    }
+}
+
+impl Layout {
+    /// Row-major, with no gaps.
+    #[inline]
+    pub fn contiguous(shape: &[usize]) -> Self {
+        Self::dense(shape, 0..shape.len())
+    }
+
+    /// With no gaps, and with the dims nested in the given order, outermost first.
+    #[inline]
+    pub fn dense(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
+        let mut strides = Strides::from_elem(0, shape.len());
+        let mut stride = 1;
+        for dim in order.rev() {
+            strides[dim] = stride as isize;
+            stride *= shape[dim].max(1);
+        }
+        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+    }
+
+    /// The layout of a result computed from `inputs`: dense, and nested as they are, so that a
+    /// transposed input gives a transposed output. Earlier inputs settle disagreements.
+    pub fn following<'a>(shape: &[usize], inputs: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let lies_outside = |a: usize, b: usize| {
+            inputs.clone().find_map(|input| {
+                let stride = |dim| input.broadcast_stride(shape.len(), dim).unsigned_abs();
+                let (a, b) = (stride(a), stride(b));
+                (a != 0 && b != 0 && a != b).then_some(a > b)
+            })
+        };
+        // An insertion sort that steps over the dims on which no input has an opinion.
+        let mut order: Dims = (0..shape.len()).collect();
+        for start in (0..shape.len().saturating_sub(1)).rev() {
+            let mut at = start;
+            for next in start + 1..shape.len() {
+                match lies_outside(order[next], order[at]) {
+                    Some(true) => order.swap(std::mem::replace(&mut at, next), next),
+                    Some(false) => break,
+                    None => {}
+                }
+            }
+        }
+        Self::dense(shape, order.into_iter())
+    }
+
+    /// The same shape and nesting, without gaps, repeats or reversals.
+    pub fn compacted(&self) -> Self {
+        Self::following(&self.shape, std::iter::once(self))
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        let mut expected = 1;
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            if size != 1 && stride != expected {
+                return self.numel() == 0;
+            }
+            expected *= size as isize;
+        }
+        true
+    }
+
+    /// Whether the elements are exactly the first `numel` of the buffer, in any nesting.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.offset == 0 && (self.is_contiguous() || self.matches(&self.compacted()))
+    }
+
+    /// Whether the two put every element in the same place.
+    #[inline]
+    pub fn matches(&self, other: &Self) -> bool {
+        let same_dim = |dim: usize| {
+            let size = self.shape[dim];
+            size == other.shape[dim] && (size == 1 || self.strides[dim] == other.strides[dim])
+        };
+        let same_places = self.rank() == other.rank()
+            && self.offset == other.offset
+            && (0..self.rank()).all(same_dim);
+        same_places || (self.numel() == 0 && self.shape == other.shape)
+    }
+
+    /// The stride along `dim` of a shape of `rank` dims that this layout is broadcast to.
+    #[inline]
+    pub fn broadcast_stride(&self, rank: usize, dim: usize) -> isize {
+        match (dim + self.rank()).checked_sub(rank) {
+            Some(own) if self.shape[own] != 1 => self.strides[own],
+            _ => 0,
+        }
+    }
+
+    /// [`Self::broadcast_stride`] for every dim.
+    pub fn broadcast_strides(&self, rank: usize) -> Strides {
+        (0..rank).map(|dim| self.broadcast_stride(rank, dim)).collect()
+    }
+}
