@@ -5,13 +5,11 @@ use smallvec::SmallVec;
 use super::backend::{Backend, Operand, Source};
 use super::counters::count_kernel;
 use super::indexing::Indexing;
-use super::{
-    Array, Compute, Function, Joint, Pattern, Picks, Primitive, Program, Spec, Write, backend,
-};
+use super::{Array, Compute, Function, Pattern, Picks, Primitive, Program, Spec, Write, backend};
 use crate::Device;
 use crate::element::Scalar;
 use crate::error::Result;
-use crate::layout::{DimSet, Layout, Region, View};
+use crate::layout::{DimSet, Layout, Region, Split};
 
 /// Computes the `N` outputs of a primitive.
 ///
@@ -100,7 +98,7 @@ unsafe fn lower(
             Primitive::Reduce { reduction, dims, dtype, .. } => {
                 on.reduce(reduction, Compute::of(dtype), dims, inputs[0], output)?;
             }
-            Primitive::Join { joint, dim, .. } => join(on, joint, dim, inputs, output)?,
+            Primitive::Join { ref split, .. } => join(on, split, inputs, output)?,
             Primitive::Gather(picks) => {
                 let plan = Indexing::new(picks, inputs[0].layout, output.layout, &inputs[1..])?;
                 on.gather(&plan, inputs[0], output)?;
@@ -109,7 +107,8 @@ unsafe fn lower(
             Primitive::Update { ref region, picks, mode } => {
                 let part =
                     Operand { layout: Region::layout_of(region.as_ref(), output.layout), ..output };
-                let is_copied = inputs[0].source != output.source;
+                let replaces_all = region.is_none() && picks.is_none() && mode == Write::Replace;
+                let is_copied = inputs[0].source != output.source && !replaces_all;
                 if is_copied {
                     copy(on, inputs[0], output)?;
                 }
@@ -163,24 +162,11 @@ unsafe fn transfer(source: Device, from: Operand, destination: Device, to: Opera
     }
 }
 
-unsafe fn join(
-    on: &dyn Backend,
-    joint: Joint,
-    dim: usize,
-    pieces: &[Operand],
-    output: Operand,
-) -> Result<()> {
-    let mut start = 0;
+unsafe fn join(on: &dyn Backend, split: &Split, pieces: &[Operand], output: Operand) -> Result<()> {
     for (index, &piece) in pieces.iter().enumerate() {
-        let view = match joint {
-            Joint::Stack => View::Select { dim, index },
-            Joint::Cat => {
-                let len = piece.layout.shape[dim];
-                start += len;
-                View::narrow(dim, start - len, len)
-            }
-        };
-        if let Some(layout) = view.apply(output.layout).filter(|layout| layout.numel() > 0) {
+        if let Some(layout) =
+            split.piece(index).apply(output.layout).filter(|layout| layout.numel() > 0)
+        {
             // SAFETY: a view of the output, with the piece's shape.
             unsafe { copy(on, piece, Operand { layout: &layout, ..output })? };
         }

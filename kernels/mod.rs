@@ -24,7 +24,7 @@ pub(crate) use lower::run;
 pub use memory::MemoryStats;
 pub(crate) use memory::host_vec;
 pub(crate) use philox::Philox;
-pub(crate) use pointwise::{Compute, Expr, Function, Program, Step, Yields};
+pub(crate) use pointwise::{Compute, Expr, Function, Program, Step, Yields, formula};
 pub(crate) use primitive::*;
 
 use crate::device::{Device, Processor};

@@ -9,6 +9,7 @@ pub(super) mod vector_math;
 
 pub use function::{Function, Yields};
 pub(super) use function::{Kernels, Table};
+pub(crate) use program::formula;
 pub use program::{Expr, Program, Step};
 
 use crate::DType;

@@ -76,6 +76,18 @@ impl Program {
     }
 }
 
+/// The `&'static Program` of a closure over [`Expr`]s, traced on first use.
+macro_rules! formula {
+    ($closure:expr) => {{
+        use $crate::kernels::Program;
+        static PROGRAM: std::sync::LazyLock<Program> =
+            std::sync::LazyLock::new(|| Program::trace($closure));
+        &*PROGRAM
+    }};
+}
+
+pub(crate) use formula;
+
 struct Tracer {
     inputs: usize,
     steps: RefCell<Vec<Step>>,

@@ -1,6 +1,6 @@
 //! The shape, strides, dtype and device of a primitive's output, the same for every back end.
 
-use super::{Joint, Primitive, Reduction, RowOp};
+use super::{Primitive, Reduction, RowOp};
 use crate::error::{Result, bail};
 use crate::kernels::{Array, Yields};
 use crate::layout::{Dims, Layout, broadcast_shapes, check_shape};
@@ -46,14 +46,10 @@ impl Primitive {
                 let is_position = matches!(reduction, Reduction::ArgMax | Reduction::ArgMin);
                 (Layout::contiguous(&shape), if is_position { DType::I64 } else { *dtype })
             }
-            Self::Join { joint, dim, dtype } => {
-                let mut shape = input(0).layout().shape.clone();
-                match joint {
-                    Joint::Stack => shape.insert(*dim, inputs.len()),
-                    Joint::Cat => {
-                        shape[*dim] = shapes(0).map(|s| s[*dim]).fold(0, usize::saturating_add)
-                    }
-                }
+            Self::Join { split, dtype } => {
+                let mut arrays = inputs.iter().map(AsRef::as_ref);
+                let piece = arrays.find(|piece| piece.as_immediate().is_none());
+                let shape = split.whole(&piece.unwrap_or(input(0)).layout().shape);
                 check_shape(&shape)?;
                 (Layout::contiguous(&shape), *dtype)
             }

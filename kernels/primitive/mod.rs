@@ -10,7 +10,7 @@ pub use picks::{Negatives, Picks};
 
 use super::{Function, Philox, Program};
 use crate::element::Scalar;
-use crate::layout::{DimSet, Dims, Region, Strides};
+use crate::layout::{DimSet, Dims, Region, Split, Strides};
 use crate::{DType, Device};
 
 /// What to compute. Each variant's comment lists its inputs. Views are not here: they compute
@@ -29,8 +29,8 @@ pub enum Primitive {
     Fused { program: &'static Program, dtype: DType },
     /// `x`, taken as `dtype`.
     Reduce { reduction: Reduction, dims: DimSet, keep_dims: bool, dtype: DType },
-    /// The pieces, converted to `dtype`.
-    Join { joint: Joint, dim: usize, dtype: DType },
+    /// The pieces that the split would give, converted to `dtype`. Some may be immediates.
+    Join { split: Arc<Split>, dtype: DType },
     /// `x, indices..`
     Gather(Picks),
     /// `target, value, indices..`: the target, with the value put into or added to a part of it.
@@ -70,14 +70,6 @@ pub enum Reduction {
     /// The row-major position, within the reduced dims, of the first maximum or NaN.
     ArgMax,
     ArgMin,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Joint {
-    /// Along a dim that the pieces have.
-    Cat,
-    /// Along a new dim.
-    Stack,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -126,8 +118,10 @@ impl Primitive {
                 Reduction::ArgMax => "argmax",
                 Reduction::ArgMin => "argmin",
             },
-            Self::Join { joint: Joint::Cat, .. } => "cat",
-            Self::Join { joint: Joint::Stack, .. } => "stack",
+            Self::Join { split, .. } => match **split {
+                Split::Ranges { .. } => "cat",
+                Split::Unbind { .. } => "stack",
+            },
             Self::Gather(picks) if picks.op == "gather" || picks.op == "index_select" => picks.op,
             Self::Gather(_) => "gather",
             Self::Update { mode: Write::Replace, .. } => "slice_update",

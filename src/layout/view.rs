@@ -50,7 +50,7 @@ impl Split {
     pub fn of_sizes(dim: usize, sizes: impl IntoIterator<Item = usize>) -> Self {
         let mut bounds = vec![0];
         bounds.extend(sizes.into_iter().scan(0, |end, size| {
-            *end += size;
+            *end = size.saturating_add(*end);
             Some(*end)
         }));
         Self::Ranges { dim, bounds }
@@ -64,9 +64,18 @@ impl Split {
     }
 
     /// The view of each piece, in order.
-    pub fn pieces(self) -> impl ExactSizeIterator<Item = View> {
-        let split = Arc::new(self);
-        (0..split.count()).map(move |index| View::Piece { split: split.clone(), index })
+    pub fn pieces(self: Arc<Self>) -> impl ExactSizeIterator<Item = View> {
+        (0..self.count()).map(move |index| View::Piece { split: self.clone(), index })
+    }
+
+    /// The shape of the whole, given that of any piece.
+    pub fn whole(&self, piece: &[usize]) -> Dims {
+        let mut shape = Dims::from_slice(piece);
+        match *self {
+            Self::Ranges { dim, ref bounds } => shape[dim] = bounds[bounds.len() - 1],
+            Self::Unbind { dim, count } => shape.insert(dim, count),
+        }
+        shape
     }
 
     /// A piece as a plain slice.
