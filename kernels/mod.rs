@@ -8,6 +8,8 @@ mod array;
 mod backend;
 mod counters;
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod indexing;
 mod lower;
 mod memory;
@@ -20,6 +22,8 @@ pub use array::Array;
 pub(crate) use counters::count_write_copy;
 pub use counters::{Counters, thread_counters};
 pub use cpu::{num_threads, set_num_threads};
+#[cfg(feature = "cuda")]
+pub(crate) use cuda::{has_gpu, open as open_cuda};
 pub(crate) use lower::run;
 pub use memory::MemoryStats;
 pub(crate) use memory::host_vec;
@@ -34,11 +38,14 @@ use backend::Backend;
 fn backend(device: Device) -> &'static dyn Backend {
     match device.0 {
         Processor::Cpu => &cpu::Cpu,
+        #[cfg(feature = "cuda")]
+        Processor::Cuda(ordinal) => cuda::gpu(ordinal),
+        #[cfg(not(feature = "cuda"))]
         Processor::Cuda(_) => unreachable!("`open_cuda` refuses without the feature"),
     }
 }
 
-/// Makes a GPU ready for use, or says what is missing.
+#[cfg(not(feature = "cuda"))]
 pub(crate) fn open_cuda(ordinal: usize) -> Result<Device> {
     crate::error::bail!(
         Device,
@@ -46,7 +53,7 @@ pub(crate) fn open_cuda(ordinal: usize) -> Result<Device> {
     )
 }
 
-/// Whether the machine has an NVIDIA driver and a GPU, usable or not.
+#[cfg(not(feature = "cuda"))]
 pub(crate) fn has_gpu() -> bool {
     false
 }

@@ -1,0 +1,149 @@
+//! Gathers and scatters.
+//!
+//! A scatter sorts its picks by their place in the table, keeping repeats in position order. One
+//! thread then makes all the writes to an element, so there are no atomics and no races to win.
+
+use std::cmp::Reverse;
+
+use super::faults::Watch;
+use super::launch::{Call, Field, Grid, Parameter, bits_of};
+use super::{Gpu, sort};
+use crate::error::Result;
+use crate::kernels::Write;
+use crate::kernels::backend::Operand;
+use crate::kernels::indexing::{Index, Indexing};
+use crate::kernels::memory::Buffer;
+use crate::kernels::walk::Walk;
+use crate::layout::{Dims, Layout, Strides};
+
+const SOURCE: &str = concat!(
+    include_str!("source/faults.cuh"),
+    include_str!("source/sort.cuh"),
+    include_str!("source/index.cu"),
+);
+const TABLE: usize = Indexing::TABLE;
+const PICKED: usize = Indexing::PICKED;
+
+/// # Safety
+/// As for `Backend::gather`.
+pub unsafe fn gather(gpu: &Gpu, plan: &Indexing, table: Operand, picked: Operand) -> Result<()> {
+    let Walk { shape, strides } = each_element(plan);
+    let mut dims: Dims = (0..shape.len()).collect();
+    dims.sort_by_key(|&dim| Reverse(strides[PICKED][dim]));
+    let walk = Walk::over(&shape, dims, &strides);
+    let picks = Picks::new(gpu, plan, &walk)?;
+
+    let mut call = Call::new(&SOURCE, "Gather");
+    call.parameter(Parameter::Element(bits_of(table.dtype)));
+    call.field(table).field(picked).field(&picks);
+    // SAFETY: the caller's promise. Indices are checked, and each picked element is one thread's.
+    unsafe { call.launch(gpu, Grid::covering(walk.count())) }
+}
+
+/// # Safety
+/// As for `Backend::scatter`.
+pub unsafe fn scatter(
+    gpu: &Gpu,
+    plan: &Indexing,
+    mode: Write,
+    table: Operand,
+    picked: Operand,
+) -> Result<()> {
+    // Rows that start apart may still collide in a table that overlaps itself.
+    let (positions, rows) = match mode == Write::Add && table.layout.may_overlap() {
+        true => (&each_element(plan), &Walk::over(&[], [], &plan.rows.strides)),
+        false => (&plan.positions, &plan.rows),
+    };
+    // SAFETY: the caller's promise.
+    let sorted = unsafe { sort_picks(gpu, plan, positions)? };
+    let walk = each_write(plan, positions.count(), rows);
+
+    let (write, dtype) = match mode {
+        Write::Replace => ("Replace", bits_of(table.dtype)),
+        Write::Add => ("Add", table.dtype),
+    };
+    let mut call = Call::new(&SOURCE, "Scatter");
+    call.parameter(Parameter::Type(write)).parameter(Parameter::Element(dtype));
+    call.field(table).field(picked).field(&sorted).field(positions.count()).field(&walk);
+    // SAFETY: the caller's promise. Bad picks are skipped, and each element is one thread's.
+    unsafe { call.launch(gpu, Grid::covering(walk.count())) }
+}
+
+/// # Safety
+/// As for `Backend::last_picks`.
+pub unsafe fn last_picks(gpu: &Gpu, plan: &Indexing, output: Operand) -> Result<()> {
+    let count = plan.positions.count();
+    // SAFETY: the caller's promise. The output has one `bool` for each position.
+    unsafe {
+        let sorted = sort_picks(gpu, plan, &plan.positions)?;
+        let mut call = Call::new(&SOURCE, "LastPicks");
+        call.field(&sorted).field(count).field(output).launch(gpu, Grid::covering(count))
+    }
+}
+
+/// # Safety
+/// The walk stays within the plan's indices.
+unsafe fn sort_picks(gpu: &Gpu, plan: &Indexing, positions: &Walk) -> Result<Buffer> {
+    let picks = Picks::new(gpu, plan, positions)?;
+    // SAFETY: the caller's promise.
+    unsafe { sort::run(gpu, Call::new(&SOURCE, "SortPicks").field(&picks), positions.count()) }
+}
+
+/// The positions with the rows inside them, so that every element is a position of its own.
+fn each_element(plan: &Indexing) -> Walk {
+    let mut walk = plan.positions.clone();
+    walk.shape.extend_from_slice(&plan.rows.shape);
+    for (operand, strides) in walk.strides.iter_mut().enumerate() {
+        strides.extend_from_slice(plan.rows.strides.get(operand).map_or(&[], |row| &row[..]));
+        // An index is the same all along a row.
+        strides.resize(walk.shape.len(), 0);
+    }
+    walk
+}
+
+/// Visits each element of a row for each of `count` sorted picks, whose number is a third operand.
+fn each_write(plan: &Indexing, count: usize, rows: &Walk) -> Walk {
+    // Rows that cut across memory, as when picking columns, go outside the picks.
+    let finest_index = plan.indices.iter().map(|index| plan.table.strides[index.dim].abs()).min();
+    let is_outside = |stride: &&isize| finest_index.is_some_and(|finest| stride.abs() > finest);
+    let at = rows.strides[TABLE].iter().take_while(is_outside).count();
+
+    let mut walk = rows.clone();
+    walk.strides.push(Strides::from_elem(0, rows.shape.len()));
+    walk.shape.insert(at, count);
+    for (strides, step) in walk.strides.iter_mut().zip([0, 0, 1]) {
+        strides.insert(at, step);
+    }
+    // Drops the new dim again if its size is 1.
+    Walk::over(&walk.shape, 0..walk.shape.len(), &walk.strides)
+}
+
+/// The `Picks` of `index.cu`, with its template's parameters.
+struct Picks<'a> {
+    table: &'a Layout,
+    indices: &'a [Index<'a>],
+    walk: &'a Walk,
+    /// Absent when there are no indices to check.
+    watch: Option<Watch<'a>>,
+}
+
+impl<'a> Picks<'a> {
+    fn new(gpu: &Gpu, plan: &'a Indexing, walk: &'a Walk) -> Result<Self> {
+        let (op, negatives) = (plan.picks.op, plan.picks.negatives);
+        let watch = || gpu.faults.watch(&gpu.stream, op, negatives, &plan.table.shape);
+        let watch = (!plan.indices.is_empty()).then(watch).transpose()?;
+        Ok(Self { table: plan.table, indices: &plan.indices, walk, watch })
+    }
+}
+
+impl Field for &Picks<'_> {
+    fn add_to(self, call: &mut Call) {
+        let &Picks { table, indices, .. } = self;
+        call.parameter(Parameter::Number(indices.len())).field(self.walk);
+        self.watch.iter().for_each(|watch| watch.add_to(call));
+        for &Index { values, dim } in indices {
+            call.field(values).field(values.dtype.size());
+            call.field(dim).field(table.shape[dim]).field(table.strides[dim]);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The kernels of NVIDIA's GPUs: CUDA C++ in `source/`, which NVRTC compiles when a kernel is first
+//! needed, and cuBLAS for products of floats.
+//!
+//! All work on a GPU goes through one stream, from whichever thread. So a block of memory can be
+//! handed out again as soon as its last kernel is queued.
+
+mod blas;
+mod compiler;
+mod disk_cache;
+mod driver;
+mod faults;
+mod generate;
+mod index;
+mod launch;
+mod libraries;
+mod matmul;
+mod nonzero;
+mod pointwise;
+mod reduce;
+mod rows;
+mod sort;
+mod teams;
+
+use std::sync::OnceLock;
+
+use super::backend::{Backend, Operand};
+use super::indexing::Indexing;
+use super::memory::{Allocator, BlockCache, Buffer};
+use super::{Compute, Pattern, Program, Reduction, RowOp, Write};
+use crate::device::{Device, Processor};
+use crate::error::{Result, error};
+use crate::layout::DimSet;
+use blas::Blas;
+use compiler::Compiler;
+use driver::{Driver, Stream};
+use faults::Faults;
+use launch::Kernels;
+
+/// One GPU, which stays open for the rest of the process.
+pub struct Gpu {
+    device: Device,
+    stream: Stream,
+    kernels: Kernels,
+    blas: Blas,
+    faults: Faults,
+    cache: BlockCache,
+}
+
+/// Why a GPU cannot be opened, and what to do about it.
+type Obstacle = String;
+
+static GPUS: [OnceLock<Result<Box<Gpu>, Obstacle>>; 1 << u8::BITS] = [const { OnceLock::new() }; _];
+
+/// Makes a GPU ready for use, or says what is missing.
+pub fn open(ordinal: usize) -> Result<Device> {
+    let refuse = |obstacle: &Obstacle| error!(Device, "cannot open cuda:{ordinal}: {obstacle}");
+    let driver = Driver::get().map_err(refuse)?;
+    let ordinal = driver.check_ordinal(ordinal).map_err(|obstacle| refuse(&obstacle))?;
+    let gpu = GPUS[usize::from(ordinal)].get_or_init(|| Gpu::open(driver, ordinal).map(Box::new));
+    gpu.as_ref().map(|gpu| gpu.device).map_err(refuse)
+}
+
+/// Whether the machine has an NVIDIA driver and a GPU, usable or not.
+pub fn has_gpu() -> bool {
+    Driver::get().is_ok()
+}
+
+#[inline]
+pub fn gpu(ordinal: u8) -> &'static Gpu {
+    let gpu = GPUS[usize::from(ordinal)].get().and_then(|gpu| gpu.as_deref().ok());
+    gpu.expect("only `open` makes a CUDA `Device`")
+}
+
+impl Gpu {
+    fn open(driver: &Driver, ordinal: u8) -> Result<Self, Obstacle> {
+        libraries::load_toolkit(driver.cuda_major)?;
+        let architecture = driver.architecture(ordinal)?;
+        Ok(Self {
+            device: Device(Processor::Cuda(ordinal)),
+            kernels: Kernels::new(Compiler::new(architecture, driver.cuda_major)?),
+            stream: driver.open_stream(ordinal)?,
+            blas: Blas::new(architecture),
+            faults: Faults::default(),
+            cache: BlockCache::default(),
+        })
+    }
+
+    /// Room for `count` items of `size` bytes, which may be dropped once its last kernel is queued.
+    fn scratch(&self, count: usize, size: usize) -> Result<Buffer> {
+        Buffer::uninit(self.device, count.saturating_mul(size))
+    }
+}
+
+impl Allocator for Gpu {
+    fn allocate(&self, bytes: usize) -> Option<usize> {
+        self.stream.allocate(bytes).ok()
+    }
+
+    unsafe fn free(&self, address: usize, _: usize) {
+        // SAFETY: the caller's promise. A failure means that the context, with its memory, is gone.
+        _ = unsafe { self.stream.free(address) };
+    }
+}
+
+// Each kernel has the contract of the method that calls it.
+#[expect(clippy::undocumented_unsafe_blocks)]
+impl Backend for Gpu {
+    fn cache(&self) -> &BlockCache {
+        &self.cache
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.faults.wait_and_report(&self.stream)
+    }
+
+    unsafe fn upload(&self, from: *const u8, to: usize, bytes: usize) -> Result<()> {
+        unsafe { self.stream.upload(from, to, bytes) }
+    }
+
+    unsafe fn download(&self, from: usize, to: *mut u8, bytes: usize) -> Result<()> {
+        if bytes > 0 {
+            unsafe { self.stream.download(from, to, bytes)? };
+        }
+        self.synchronize()
+    }
+
+    unsafe fn pointwise(
+        &self,
+        program: &Program,
+        compute: Compute,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()> {
+        unsafe { pointwise::run(self, program, compute, inputs, outputs) }
+    }
+
+    unsafe fn generate(&self, pattern: Pattern, output: Operand) -> Result<()> {
+        unsafe { generate::run(self, pattern, output) }
+    }
+
+    unsafe fn reduce(
+        &self,
+        reduction: Reduction,
+        compute: Compute,
+        dims: DimSet,
+        input: Operand,
+        output: Operand,
+    ) -> Result<()> {
+        unsafe { reduce::run(self, reduction, compute, dims, input, output) }
+    }
+
+    unsafe fn gather(&self, plan: &Indexing, table: Operand, picked: Operand) -> Result<()> {
+        unsafe { index::gather(self, plan, table, picked) }
+    }
+
+    unsafe fn scatter(
+        &self,
+        plan: &Indexing,
+        mode: Write,
+        table: Operand,
+        picked: Operand,
+    ) -> Result<()> {
+        unsafe { index::scatter(self, plan, mode, table, picked) }
+    }
+
+    unsafe fn last_picks(&self, plan: &Indexing, output: Operand) -> Result<()> {
+        unsafe { index::last_picks(self, plan, output) }
+    }
+
+    unsafe fn nonzero(&self, mask: Operand, output: Operand) -> Result<()> {
+        unsafe { nonzero::run(self, mask, output) }
+    }
+
+    unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
+        unsafe { matmul::run(self, mode, a, b, output) }
+    }
+
+    unsafe fn rows(
+        &self,
+        op: RowOp,
+        dim: usize,
+        inputs: &[Operand],
+        output: Operand,
+    ) -> Result<()> {
+        unsafe { rows::run(self, op, dim, inputs, output) }
+    }
+}

@@ -1,0 +1,87 @@
+// Runs a `Formula`, which `pointwise.rs` writes from a program, at every place of its operands.
+
+// A negative power of an integer rounds towards zero.
+inline i64 integer_power(i64 base, i64 exponent) {
+  if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
+  i64 power = 1;
+  for (; exponent != 0; exponent >>= 1, base = times(base, base)) {
+    if (exponent & 1) power = times(power, base);
+  }
+  return power;
+}
+
+// Aligned to its size, so that it moves in one instruction.
+template <class E, int LANES> struct alignas(sizeof(E) * LANES) Vector {
+  E lanes[LANES];
+};
+
+// The roles of an operand. Each has one word, and its values at neighbouring places.
+struct Role {
+  template <class T, int LANES> static void load(u64, i64, T (&)[LANES]) {}
+  template <class T, int LANES> static void store(u64, i64, const T (&)[LANES]) {}
+};
+
+struct Immediate : Role {
+  template <class T, int LANES> static void load(u64 bits, i64, T (&values)[LANES]) {
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) values[lane] = from_bits<T>(bits);
+  }
+};
+
+template <class E> struct Input : Role {
+  template <class T, int LANES> static void load(u64 address, i64 offset, T (&values)[LANES]) {
+    const auto vector = *(const Vector<E, LANES>*)((const E*)address + offset);
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) values[lane] = cast<T>(vector.lanes[lane]);
+  }
+};
+
+template <class E> struct Output : Role {
+  template <class T, int LANES>
+  static void store(u64 address, i64 offset, const T (&values)[LANES]) {
+    Vector<E, LANES> vector;
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) vector.lanes[lane] = cast<E>(values[lane]);
+    *(Vector<E, LANES>*)((E*)address + offset) = vector;
+  }
+};
+
+template <class Formula, class T, class... Roles> struct Operands {
+  u64 words[sizeof...(Roles)];
+
+  // All loads come before any store, since an output may be an input.
+  template <int LANES, class Offset> void evaluate(Offset offset_of) const {
+    T values[sizeof...(Roles)][LANES];
+    int n = 0;
+    ((Roles::load(words[n], offset_of(n), values[n]), n++), ...);
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) Formula::apply(values, lane);
+    n = 0;
+    ((Roles::store(words[n], offset_of(n), values[n]), n++), ...);
+  }
+};
+
+// For operands that lie in a row, each aligned to LANES of its elements.
+template <int LANES, class Formula, class T, class... Roles> struct Dense {
+  i64 count;
+  Operands<Formula, T, Roles...> operands;
+
+  void run() const {
+    i64 place = thread_number() * LANES;
+    const auto offset_of = [&](int) { return place; };
+    if (place + LANES <= count) return operands.template evaluate<LANES>(offset_of);
+#pragma unroll 1
+    for (; place < count; place++) operands.template evaluate<1>(offset_of);
+  }
+};
+
+template <class I, int DIMS, class Formula, class T, class... Roles> struct Strided {
+  Walk<DIMS, sizeof...(Roles)> walk;
+  Operands<Formula, T, Roles...> operands;
+
+  void run() const {
+    if (thread_number() >= walk.count) return;
+    const auto offsets = walk.at(I(thread_number()));
+    operands.template evaluate<1>([&](int n) { return offsets[n]; });
+  }
+};
