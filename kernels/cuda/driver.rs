@@ -55,7 +55,7 @@ impl Driver {
         let [.., oldest] = libraries::CUDA_MAJORS;
         if cuda_major < oldest {
             return Err(format!(
-                "the NVIDIA driver runs CUDA {cuda_major}; update it to one for CUDA {oldest} or later"
+                "the NVIDIA driver runs CUDA {cuda_major}; update it for CUDA {oldest} or later"
             ));
         }
         u8::try_from(ordinal).ok().filter(|_| ordinal < gpus).ok_or_else(|| match gpus {

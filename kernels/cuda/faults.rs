@@ -111,7 +111,7 @@ impl Faults {
         Ok(Watch { lease, op, negatives, shape })
     }
 
-    /// Waits for the stream, and reports this thread's fault, or else one that an ended thread left.
+    /// Waits for the stream, and reports this thread's fault, or else that of an ended thread.
     pub fn wait_and_report(&self, stream: &Stream) -> Result<()> {
         // Taken first, so that the wait covers all of their kernels.
         let mut orphans = mem::take(&mut self.0.lock().orphans);

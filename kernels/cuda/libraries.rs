@@ -83,8 +83,8 @@ pub fn load_toolkit(cuda_major: u32) -> Result<(), Obstacle> {
     let titles: Vec<_> = missing.iter().map(|component| component.library.title).collect();
     let wheels: Vec<_> = missing.iter().map(|component| component.requirement(major)).collect();
     Err(format!(
-        "found the driver and a GPU, but not {}; install the CUDA {major} toolkit and set CUDA_PATH \
-         to its folder, or run `pip install {}` in an active Python environment",
+        "found the driver and a GPU, but not {}; install the CUDA {major} toolkit and set \
+         CUDA_PATH to its folder, or run `pip install {}` in an active Python environment",
         titles.join(" or "),
         wheels.join(" "),
     ))

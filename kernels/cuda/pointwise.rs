@@ -61,7 +61,6 @@ pub unsafe fn run(
     unsafe { call.launch(gpu, Grid::covering(threads)) }
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each launch")]
 enum Access {
     Dense { lanes: usize },
     Strided(Walk),
