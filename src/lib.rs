@@ -1,17 +1,74 @@
-//! Autograd-first arrays.
-#![allow(dead_code, unused_imports)]
+//! Autograd-first arrays, on the CPU and CUDA.
+//!
+//! A tape records every view, copy and indexed write, so any program that runs has the right
+//! gradient:
+//!
+//! ```
+//! use gradtape::prelude::*;
+//!
+//! let w = Tensor::new(2.0).with_grad();
+//! let powers = Tensor::ones(4, DType::F64);
+//! for t in 1..4 {
+//!     powers.set(ix![t], powers.at(ix![t - 1]) * &w);
+//! }
+//! let grads = powers.sum(..).backward()?; // 1 + w + w² + w³
+//! assert_eq!(grads[&w].item::<f64>()?, 17.0);
+//! # Ok::<(), gradtape::Error>(())
+//! ```
+//!
+//! - [`Tensor`] is the one array type, and [`ops`] documents what can be done with it.
+//! - [`ix!`] is the syntax for reading and writing parts of it.
+//! - [`backward`], [`grad`](grad()) and [`no_grad`] use the tape; [`Tensor::tape`] prints it, and
+//!   [`gradcheck`] tests it.
+//! - [`nn`] and [`optim`] have layers and optimizers.
 
+// The vocabulary, which imports nothing else of ours.
+mod cell;
 mod device;
 mod dtype;
 mod element;
 mod error;
-#[path = "../kernels/mod.rs"]
-mod kernels;
 mod layout;
 
+#[path = "../kernels/mod.rs"]
+mod kernels;
+
+// Dispatch calls the calculus, whose rules call dispatch.
+mod dispatch;
+#[path = "../grad/mod.rs"]
+mod grad;
+
+pub mod args;
+mod index;
+pub mod ops;
+mod rng;
+mod runtime;
+mod tensor;
+
+pub mod nn;
+pub mod optim;
+
+pub use args::keep;
 pub use device::Device;
 pub use dtype::DType;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use grad::{
+    GradCheck, GradOptions, Gradients, Tape, backward, enable_grad, grad, grad_with, gradcheck,
+    no_grad,
+};
 pub use half::{bf16, f16};
+pub use index::{Index, NewAxis};
 pub use kernels::{Counters, MemoryStats, num_threads, set_num_threads, thread_counters};
+pub use rng::Rng;
+pub use tensor::Tensor;
+
+/// What nearly every program needs: `use gradtape::prelude::*`.
+pub mod prelude {
+    pub use crate::nn::Module;
+    pub use crate::optim::Optimizer;
+    pub use crate::{
+        DType, Device, Gradients, NewAxis, Result, Rng, Tensor, grad, gradcheck, ix, keep, no_grad,
+        ops,
+    };
+}

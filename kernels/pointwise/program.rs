@@ -54,25 +54,30 @@ impl Program {
         &IDENTITY
     }
 
-    /// Drops the inputs that nothing reads, and returns the old numbers of the others.
-    pub fn drop_unused_inputs(&mut self) -> Vec<usize> {
-        let inputs = self.inputs;
-        let used: Vec<usize> =
-            (0..inputs).filter(|input| self.reads().any(|read| read == input)).collect();
-        for read in self.reads() {
-            let rank = used.iter().position(|input| input == read);
-            *read = rank.unwrap_or_else(|| *read - inputs + used.len());
+    /// Drops the steps and inputs that no output depends on, and returns the old numbers of the
+    /// inputs that remain.
+    pub fn prune(&mut self) -> Vec<usize> {
+        let mut is_live = vec![false; self.inputs + self.steps.len()];
+        self.outputs.iter().for_each(|&output| is_live[output] = true);
+        for (position, step) in self.steps.iter().enumerate().rev() {
+            if let (Step::Call(_, arguments), true) = (step, is_live[self.inputs + position]) {
+                arguments.iter().for_each(|&argument| is_live[argument] = true);
+            }
         }
-        self.inputs = used.len();
-        used
-    }
+        let mut live_steps = is_live[self.inputs..].iter();
+        self.steps.retain(|_| live_steps.next() == Some(&true));
 
-    fn reads(&mut self) -> impl Iterator<Item = &mut usize> {
+        let mut kept: Vec<usize> = (0..is_live.len()).filter(|&value| is_live[value]).collect();
         let arguments = self.steps.iter_mut().flat_map(|step| match step {
             Step::Constant(_) => &mut [],
             Step::Call(_, arguments) => &mut arguments[..],
         });
-        arguments.chain(&mut self.outputs)
+        for value in arguments.chain(&mut self.outputs) {
+            *value = kept.partition_point(|kept| kept < value);
+        }
+        kept.retain(|&value| value < self.inputs);
+        self.inputs = kept.len();
+        kept
     }
 }
 

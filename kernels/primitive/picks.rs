@@ -58,6 +58,11 @@ impl Negatives {
         usize::try_from(position).ok().filter(|&position| position < size)
     }
 
+    /// [`Self::resolve`] in one dim of `shape`, with an error.
+    pub fn check(self, index: i64, dim: usize, shape: &[usize]) -> Result<usize> {
+        self.resolve(index, shape[dim]).ok_or_else(|| self.out_of_range(index, dim, shape))
+    }
+
     #[cold]
     pub fn out_of_range(self, index: i64, dim: usize, shape: &[usize]) -> Error {
         let size = shape[dim] as i64;

@@ -56,6 +56,11 @@ impl Split {
         Self::Ranges { dim, bounds }
     }
 
+    pub fn dim(&self) -> usize {
+        let (Self::Ranges { dim, .. } | Self::Unbind { dim, .. }) = self;
+        *dim
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Ranges { bounds, .. } => bounds.len() - 1,
@@ -96,7 +101,9 @@ impl View {
 
     pub fn transpose(rank: usize, a: usize, b: usize) -> Self {
         let mut order: Dims = (0..rank).collect();
-        order.swap(a, b);
+        if a != b {
+            order.swap(a, b);
+        }
         Self::Permute(order)
     }
 

@@ -1,0 +1,159 @@
+//! The backward pass: visits nodes from the newest to the oldest, each once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::accumulator::{Accumulator, Patch};
+use super::tape::{Edge, Node, Origin, Retention, Saved, Slot};
+use super::targets::Targets;
+use super::{is_recording, rules};
+use crate::dispatch::{Selection, Value};
+use crate::error::Result;
+
+/// A node that gradients are still reaching.
+struct Pending {
+    node: Arc<Node>,
+    gradient: Accumulator,
+}
+
+pub(super) struct Engine<'a> {
+    /// By id. Nothing can add to the newest, since a node is newer than its inputs.
+    pending: BTreeMap<u64, Pending>,
+    /// `None` where the gradients of all leaves are wanted.
+    targets: Option<&'a mut Targets>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(targets: Option<&'a mut Targets>) -> Self {
+        Self { pending: BTreeMap::new(), targets }
+    }
+
+    /// Sends `seed` back from `output`, and tells `visit` the total gradient of each leaf.
+    pub fn run(
+        mut self,
+        output: &Edge,
+        seed: Value,
+        retention: Retention,
+        mut visit: impl FnMut(&Node, Option<Value>) -> Result<()>,
+    ) -> Result<()> {
+        self.send(output, None, seed)?;
+        while let Some((_, Pending { node, gradient })) = self.pending.pop_last() {
+            let gradient = gradient.finish(&node.spec)?;
+            if let Some(targets) = &mut self.targets {
+                targets.capture_node(&node, gradient.as_ref())?;
+            }
+            match gradient {
+                gradient if matches!(node.origin, Origin::Leaf) => visit(&node, gradient)?,
+                None => node.inputs.iter().flatten().for_each(|edge| self.send_zero(edge)),
+                Some(_) if !node.inputs.iter().flatten().any(|edge| self.wants(edge)) => {}
+                Some(gradient) => {
+                    let saved = node.saved(retention)?;
+                    rules::pull_back(
+                        &mut Pullback { engine: &mut self, node: &node, saved },
+                        gradient,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn wants(&self, edge: &Edge) -> bool {
+        self.targets.as_ref().is_none_or(|targets| targets.wants(edge))
+    }
+
+    /// The accumulator of a node, unless nothing is wanted of it.
+    #[inline]
+    fn accumulator(&mut self, node: &Arc<Node>) -> Option<&mut Accumulator> {
+        let start = || Pending { node: node.clone(), gradient: Accumulator::default() };
+        let is_needed = self.targets.as_ref().is_none_or(|targets| targets.needs(node));
+        is_needed.then(|| &mut self.pending.entry(node.id).or_insert_with(start).gradient)
+    }
+
+    #[inline]
+    fn send(&mut self, edge: &Edge, selection: Option<Selection>, value: Value) -> Result<()> {
+        if self.targets.is_none() && edge.region.is_none() && selection.is_none() {
+            return self
+                .accumulator(&edge.node)
+                .map_or(Ok(()), |gradient| gradient.add_whole(value));
+        }
+        let patch = Patch { region: edge.region.clone(), selection, value };
+        if let Some(targets) = &mut self.targets {
+            targets.capture_views(edge, &patch)?;
+        }
+        self.accumulator(&edge.node).map_or(Ok(()), |gradient| gradient.add(&edge.node.spec, patch))
+    }
+
+    /// Says that the output depends on `edge`, with a gradient of zero.
+    fn send_zero(&mut self, edge: &Edge) {
+        if let Some(targets) = &mut self.targets {
+            targets.touch_views(edge);
+        }
+        self.accumulator(&edge.node);
+    }
+}
+
+/// What a rule sees of its node. It must send something to each input that is wanted.
+pub(super) struct Pullback<'e, 'a> {
+    engine: &'e mut Engine<'a>,
+    pub node: &'e Arc<Node>,
+    saved: Vec<Saved>,
+}
+
+impl<'e> Pullback<'e, '_> {
+    /// An input's edge, if its gradient is wanted.
+    #[inline]
+    pub fn wanted(&self, input: usize) -> Option<&'e Edge> {
+        self.node.inputs.get(input)?.as_ref().filter(|edge| self.engine.wants(edge))
+    }
+
+    /// A value that the rule asked for in `needs`, with its history if this pass is recorded.
+    #[inline]
+    pub fn saved(&self, slot: Slot) -> Value {
+        let saved = self.saved.iter().find(|saved| saved.slot == slot);
+        let array = saved.expect("a rule reads only what it saves").array.clone();
+        let edge = match slot {
+            _ if !is_recording() => None,
+            Slot::Input(number) => self.node.inputs[number].clone(),
+            Slot::Output(0) => Some(Edge { node: self.node.clone(), region: None }),
+            Slot::Output(_) => None,
+        };
+        Value { array, edge }
+    }
+
+    pub fn input(&self, number: usize) -> Value {
+        self.saved(Slot::Input(number))
+    }
+
+    pub fn output(&self) -> Value {
+        self.saved(Slot::Output(0))
+    }
+
+    /// Computes and sends an input's gradient, if it is wanted. Undoes broadcasting and casts.
+    #[inline]
+    pub fn send(
+        &mut self,
+        input: usize,
+        gradient: impl FnOnce(&Self) -> Result<Value>,
+    ) -> Result<()> {
+        let Some(edge) = self.wanted(input) else { return Ok(()) };
+        let gradient = gradient(self)?.sum_to(&edge.layout().shape)?.cast(edge.node.spec.dtype)?;
+        self.engine.send(edge, None, gradient)
+    }
+
+    /// Sends a gradient for some elements of an input.
+    pub fn send_picked(
+        &mut self,
+        input: usize,
+        selection: Selection,
+        gradient: Value,
+    ) -> Result<()> {
+        self.wanted(input).map_or(Ok(()), |edge| self.engine.send(edge, Some(selection), gradient))
+    }
+
+    pub fn send_zero(&mut self, input: usize) -> Result<()> {
+        self.wanted(input).inspect(|edge| self.engine.send_zero(edge));
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! Asking for gradients.
+
+use std::collections::BTreeMap;
+use std::ops::{AddAssign, Index};
+
+use super::engine::Engine;
+use super::tape::{Edge, Retention};
+use super::targets::Targets;
+use super::{enable_grad, is_recording, no_grad};
+use crate::args::Inputs;
+use crate::dispatch::Value;
+use crate::element::Scalar;
+use crate::error::{Result, bail, ensure, error, op, or_panic};
+use crate::{Tensor, ops};
+
+/// The gradient of each leaf that a loss depends on. Index it with the leaf: `grads[&x]`.
+///
+/// Gradients are a value, so there is nothing to zero between steps; `+=` accumulates them.
+#[derive(Debug, Default)]
+pub struct Gradients(BTreeMap<u64, Tensor>);
+
+impl Gradients {
+    /// The gradient of a leaf, or `None` if it is not one, or the loss never used it.
+    pub fn get(&self, leaf: &Tensor) -> Option<&Tensor> {
+        self.0.get(&leaf.leaf()?.node.id)
+    }
+
+    /// How many leaves have a gradient.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether no leaf has a gradient.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Index<&Tensor> for Gradients {
+    type Output = Tensor;
+
+    /// Panics, saying why, where [`Gradients::get`] gives `None`.
+    #[track_caller]
+    fn index(&self, leaf: &Tensor) -> &Tensor {
+        let why = || match leaf.is_leaf() {
+            true => "the loss does not depend on it; use `get` if that is expected",
+            false if leaf.requires_grad() => {
+                "it is a view or a result, not a leaf; index with the tensor that `with_grad` returned, or use `grad`"
+            }
+            false => "it is not tracked; call `with_grad` on it before computing the loss",
+        };
+        let missing = || {
+            error!(Gradient, "no gradient for the tensor of shape {:?}: {}", leaf.shape(), why())
+        };
+        or_panic(op("Gradients", || self.get(leaf).ok_or_else(missing)))
+    }
+}
+
+impl AddAssign for Gradients {
+    #[track_caller]
+    fn add_assign(&mut self, other: Self) {
+        for (leaf, gradient) in other.0 {
+            let sum = match self.0.remove(&leaf) {
+                Some(earlier) => or_panic(ops::add(earlier, gradient)),
+                None => gradient,
+            };
+            self.0.insert(leaf, sum);
+        }
+    }
+}
+
+/// The gradient of a one-element `loss` for every leaf that it depends on.
+///
+/// This frees the values that the tape saved, and the gradients have no history. Use [`grad`] to
+/// differentiate more than once.
+///
+/// ```
+/// # use gradtape::prelude::*;
+/// let x = Tensor::new([1.0, 2.0, 3.0]).with_grad();
+/// let y = x.square();
+/// y.set(ix![1], 0.0);
+/// let grads = y.sum(..).backward()?;
+/// assert_eq!(grads[&x].to_vec::<f64>()?, [2.0, 0.0, 6.0]);
+/// # Ok::<(), gradtape::Error>(())
+/// ```
+pub fn backward(loss: &Tensor) -> Result<Gradients> {
+    op("backward", || {
+        let (seed, output) = (ones_for(loss)?, history(loss, "the loss")?);
+        let mut gradients = Gradients::default();
+        no_grad(|| {
+            Engine::new(None).run(&output, seed, Retention::Free, |leaf, gradient| {
+                let gradient = gradient.map_or_else(|| Value::zeros(leaf.spec.clone()), Ok)?;
+                gradients.0.insert(leaf.id, Tensor::from_value(gradient)?);
+                Ok(())
+            })
+        })?;
+        Ok(gradients)
+    })
+}
+
+impl Tensor {
+    /// See [`backward`].
+    pub fn backward(&self) -> Result<Gradients> {
+        backward(self)
+    }
+}
+
+/// The gradients of a one-element `output` for some `inputs`, which need not be leaves.
+///
+/// An array of inputs gives an array, and a slice or `Vec` gives a `Vec`. The tape is kept, and
+/// the gradients are themselves recorded, so they can be differentiated again; call this under
+/// [`no_grad`] to save that work. An input that the output never used is an error.
+///
+/// ```
+/// # use gradtape::prelude::*;
+/// let x = Tensor::new(2.0).with_grad();
+/// let [slope] = grad(&x.pow(3), [&x])?;
+/// let [curvature] = grad(&slope, [&x])?;
+/// assert_eq!((slope.item::<f64>()?, curvature.item::<f64>()?), (12.0, 12.0));
+/// # Ok::<(), gradtape::Error>(())
+/// ```
+pub fn grad<I: Inputs>(output: &Tensor, inputs: I) -> Result<I::Owned> {
+    grad_with(output, inputs, GradOptions::default())
+}
+
+/// The rarer arguments of [`grad_with`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct GradOptions {
+    cotangent: Option<Tensor>,
+    unused_as_zeros: bool,
+}
+
+impl GradOptions {
+    /// Differentiates `(output * cotangent).sum(..)`, so that the output may have any shape.
+    pub fn cotangent(self, cotangent: &Tensor) -> Self {
+        Self { cotangent: Some(cotangent.clone()), ..self }
+    }
+
+    /// Gives zeros for an input that the output never used, instead of an error.
+    pub fn unused_as_zeros(self) -> Self {
+        Self { unused_as_zeros: true, ..self }
+    }
+}
+
+/// [`grad`] with options.
+///
+/// ```
+/// # use gradtape::{prelude::*, GradOptions, grad_with};
+/// let x = Tensor::new([1.0, 2.0]).with_grad();
+/// let options = GradOptions::default().cotangent(&Tensor::new([10.0, 100.0]));
+/// let [gradient] = grad_with(&x.square(), [&x], options)?;
+/// assert_eq!(gradient.to_vec::<f64>()?, [20.0, 400.0]);
+/// # Ok::<(), gradtape::Error>(())
+/// ```
+pub fn grad_with<I: Inputs>(output: &Tensor, inputs: I, options: GradOptions) -> Result<I::Owned> {
+    op("grad", || differentiate(output, &inputs.to_list(), options)).map(I::owned)
+}
+
+fn differentiate(output: &Tensor, inputs: &[Tensor], options: GradOptions) -> Result<Vec<Tensor>> {
+    let seed = match &options.cotangent {
+        Some(cotangent) => seed_from(cotangent, output)?,
+        None => ones_for(output)?,
+    };
+    let edges =
+        inputs.iter().enumerate().map(|(number, input)| history(input, &format!("input {number}")));
+    let edges = edges.collect::<Result<Vec<Edge>>>()?;
+    if options.unused_as_zeros && !output.requires_grad() {
+        return inputs.iter().map(ops::zeros_like).collect();
+    }
+    let output = history(output, "the output")?;
+    let mut targets = Targets::new(&output, edges.iter());
+    Engine::new(Some(&mut targets)).run(&output, seed, Retention::Keep, |_, _| Ok(()))?;
+
+    let gradient_of = |(number, (input, edge)): (usize, (&Tensor, &Edge))| {
+        let Some(gradient) = targets.gradient(edge)? else {
+            ensure!(
+                options.unused_as_zeros,
+                Gradient,
+                "the output does not depend on input {number} of shape {:?}, or only on what it \
+                 held before a write; to get zeros, use `grad_with` and `unused_as_zeros`",
+                input.shape()
+            );
+            return ops::zeros_like(input);
+        };
+        let mut gradient = gradient.dense()?;
+        gradient.edge = is_recording().then(|| Edge::gradient(&gradient, output.clone()));
+        Tensor::from_value(gradient)
+    };
+    inputs.iter().zip(&edges).enumerate().map(gradient_of).collect()
+}
+
+fn history(tensor: &Tensor, role: &str) -> Result<Edge> {
+    match enable_grad(|| tensor.value()).edge {
+        Some(edge) => Ok(edge),
+        None => bail!(
+            Gradient,
+            "{role} ({}{:?}) has no history; compute it from float tensors that `with_grad` \
+             returned, outside `no_grad` and without `detach`",
+            tensor.dtype(),
+            tensor.shape()
+        ),
+    }
+}
+
+fn ones_for(output: &Tensor) -> Result<Value> {
+    ensure!(
+        output.numel() == 1,
+        Shape,
+        "the output has shape {:?}, not one element; reduce it, as with `.sum(..)`, or give \
+         `grad_with` a cotangent",
+        output.shape()
+    );
+    Value::full(Scalar::Int(1), output.shape(), output.dtype(), output.device())
+}
+
+fn seed_from(cotangent: &Tensor, output: &Tensor) -> Result<Value> {
+    let (given, needed) = (cotangent.shape(), output.shape());
+    ensure!(
+        given == needed,
+        Shape,
+        "the cotangent has shape {given:?}; give it the output's, {needed:?}"
+    );
+    let (given, needed) = (cotangent.device(), output.device());
+    ensure!(
+        given == needed,
+        Device,
+        "the cotangent is on {given}; move it to the output's device, {needed}"
+    );
+    cotangent.value().cast(output.dtype())
+}

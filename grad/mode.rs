@@ -1,0 +1,47 @@
+//! Whether this thread's ops go on the tape.
+
+use std::cell::Cell;
+
+thread_local! {
+    static RECORDING: Cell<bool> = const { Cell::new(true) };
+}
+
+#[inline]
+pub(crate) fn is_recording() -> bool {
+    RECORDING.get()
+}
+
+/// Runs `body` with the tape off on this thread: results have no history, and leaves may be written.
+///
+/// A view made here still belongs to its base, so using it afterwards is recorded as usual.
+///
+/// ```
+/// # use gradtape::prelude::*;
+/// let w = Tensor::new([1.0, 2.0]).with_grad();
+/// let grads = w.square().sum(..).backward()?;
+/// no_grad(|| w.sub_(0.25 * &grads[&w]));
+/// assert_eq!(w.to_vec::<f64>()?, [0.5, 1.0]);
+/// # Ok::<(), gradtape::Error>(())
+/// ```
+pub fn no_grad<T>(body: impl FnOnce() -> T) -> T {
+    with_recording(false, body)
+}
+
+/// Runs `body` with the tape on, also inside [`no_grad`].
+pub fn enable_grad<T>(body: impl FnOnce() -> T) -> T {
+    with_recording(true, body)
+}
+
+fn with_recording<T>(on: bool, body: impl FnOnce() -> T) -> T {
+    /// Restores the mode even if `body` panics.
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(RECORDING.replace(on));
+    body()
+}

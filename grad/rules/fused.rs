@@ -1,0 +1,66 @@
+//! Fused ops. Each has a fast backward kernel, and a composite for when backward is recorded.
+
+use super::Needs;
+use crate::dispatch::{Value, is_recorded};
+use crate::element::Scalar;
+use crate::error::Result;
+use crate::grad::engine::Pullback;
+use crate::kernels::{Function, Reduction, RowOp, formula};
+use crate::layout::DimSet;
+
+pub(super) fn rows_needs(op: RowOp) -> Needs {
+    match op {
+        RowOp::CrossEntropy { .. } => Needs::inputs_from(0),
+        _ => Needs::OUTPUT,
+    }
+}
+
+pub(super) fn rows(to: &mut Pullback, op: RowOp, dim: usize, grad: Value) -> Result<()> {
+    match op {
+        RowOp::Softmax => to.send(0, |to| softmax(dim, [to.output(), grad])),
+        RowOp::LogSoftmax => to.send(0, |to| log_softmax(dim, [to.output(), grad])),
+        RowOp::CrossEntropy { ignore } => {
+            to.send(0, |to| cross_entropy(dim, ignore, [to.input(0), to.input(1), grad]))
+        }
+        _ => super::no_derivative(to),
+    }
+}
+
+fn row_sums(value: Value, dim: usize) -> Result<Value> {
+    value.reduce(Reduction::Sum, DimSet::from_iter([dim]))
+}
+
+fn softmax(dim: usize, inputs: [Value; 2]) -> Result<Value> {
+    if !is_recorded(&inputs) {
+        return Value::rows(RowOp::SoftmaxBackward, dim, inputs);
+    }
+    let [y, grad] = inputs;
+    let total = row_sums(grad.clone().with(Function::Mul, y.clone())?, dim)?;
+    Value::evaluate(formula!(|[y, g, total]| [y * (g - total)]), y.dtype(), &mut [y, grad, total])
+}
+
+fn log_softmax(dim: usize, inputs: [Value; 2]) -> Result<Value> {
+    if !is_recorded(&inputs) {
+        return Value::rows(RowOp::LogSoftmaxBackward, dim, inputs);
+    }
+    let [y, grad] = inputs;
+    let total = row_sums(grad.clone(), dim)?;
+    Value::evaluate(
+        formula!(|[y, g, total]| [g - y.map(Function::Exp) * total]),
+        y.dtype(),
+        &mut [y, grad, total],
+    )
+}
+
+fn cross_entropy(dim: usize, ignore: i64, inputs: [Value; 3]) -> Result<Value> {
+    if !is_recorded(&inputs) {
+        return Value::rows(RowOp::CrossEntropyBackward { ignore }, dim, inputs);
+    }
+    let [logits, class, grad] = inputs;
+    let is_class = Value::positions(logits.shape(), dim, logits.device())?
+        .with(Function::Eq, class.clone())?;
+    let counts = class.with(Function::Ne, Scalar::Int(ignore))?;
+    let p = Value::rows(RowOp::Softmax, dim, [logits])?;
+    let program = formula!(|[p, is_class, counts, g]| [(p - is_class) * counts.select(g, 0.0)]);
+    Value::evaluate(program, p.dtype(), &mut [p, is_class, counts, grad])
+}

@@ -1,0 +1,105 @@
+//! The derivative of each primitive, written once for its class.
+//!
+//! Rules are made of the same primitives, so when a backward pass is recorded, higher derivatives
+//! follow with nothing added.
+
+mod bilinear;
+mod fused;
+mod linear;
+mod pointwise;
+
+use super::engine::Pullback;
+use super::tape::Origin;
+use crate::dispatch::Value;
+use crate::error::{Result, bail};
+use crate::kernels::{Primitive, Reduction};
+
+/// What a node has to save.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Needs {
+    /// A bit for each input. The last bit stands for all further ones.
+    inputs: u64,
+    /// How many of the outputs, from the first.
+    pub outputs: usize,
+}
+
+impl Needs {
+    const OUTPUT: Self = Self { inputs: 0, outputs: 1 };
+
+    const fn input_at(number: usize) -> Self {
+        Self { inputs: 1 << number, outputs: 0 }
+    }
+
+    const fn inputs_from(first: usize) -> Self {
+        Self { inputs: u64::MAX << first, outputs: 0 }
+    }
+
+    const fn and(self, other: Self) -> Self {
+        let outputs = if self.outputs > other.outputs { self.outputs } else { other.outputs };
+        Self { inputs: self.inputs | other.inputs, outputs }
+    }
+
+    #[inline]
+    pub fn input(self, number: usize) -> bool {
+        self.inputs >> number.min(63) & 1 == 1
+    }
+
+    #[inline]
+    pub fn count(self, inputs: usize) -> usize {
+        (0..inputs).filter(|&number| self.input(number)).count() + self.outputs
+    }
+}
+
+/// What the gradients of the inputs that have history will read.
+#[inline]
+pub(super) fn needs(primitive: &Primitive, inputs: &[Value]) -> Needs {
+    let tracked = (0..inputs.len()).filter(|&number| inputs[number].edge.is_some());
+    match primitive {
+        Primitive::Pointwise { function, .. } => tracked
+            .map(|input| pointwise::needs(*function, input))
+            .fold(Needs::default(), Needs::and),
+        Primitive::Matmul => tracked.map(bilinear::matmul_needs).fold(Needs::default(), Needs::and),
+        Primitive::Reduce { reduction: Reduction::Max | Reduction::Min, .. } => {
+            Needs::input_at(0).and(Needs::OUTPUT)
+        }
+        Primitive::Gather(_) => Needs::inputs_from(1),
+        Primitive::Update { .. } => Needs::inputs_from(2),
+        Primitive::Rows { op, .. } => fused::rows_needs(*op),
+        _ => Needs::default(),
+    }
+}
+
+/// Sends a node's inputs their shares of its gradient.
+#[inline]
+pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
+    let node = to.node;
+    let Origin::Primitive(primitive) = &node.origin else {
+        to.send_zero(1)?;
+        return to.send(0, |_| Ok(grad));
+    };
+    match *primitive {
+        Primitive::Pointwise { function, dtype } => pointwise::pull_back(to, function, dtype, grad),
+        Primitive::Copy { .. } => to.send(0, |_| Ok(grad)),
+        Primitive::Transfer(_) => linear::transfer(to, grad),
+        Primitive::Reduce { reduction, dims, .. } => linear::reduce(to, reduction, dims, grad),
+        Primitive::Join { ref split, .. } => linear::join(to, split, grad),
+        Primitive::Gather(picks) => linear::gather(to, picks, grad),
+        Primitive::Update { ref region, picks, mode } => {
+            linear::update(to, region.as_ref(), picks, mode, grad)
+        }
+        Primitive::Matmul => bilinear::matmul(to, grad),
+        Primitive::Rows { op, dim } => fused::rows(to, op, dim, grad),
+        Primitive::Create { .. }
+        | Primitive::Fused { .. }
+        | Primitive::LastPicks { .. }
+        | Primitive::Nonzero { .. } => no_derivative(to),
+    }
+}
+
+fn no_derivative(to: &Pullback) -> Result<()> {
+    bail!(
+        Gradient,
+        "`{}` has no derivative; `detach` its inputs to treat it as a constant",
+        to.node.name()
+    )
+}

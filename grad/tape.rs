@@ -1,0 +1,239 @@
+//! The tape: an immutable graph with a node for each recorded primitive.
+//!
+//! Views are not nodes. An edge names a node and a region of its result, so a chain of views costs
+//! nothing to record, and means the same thing after its base has been written.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::rules;
+use crate::dispatch::Value;
+use crate::error::{Result, error};
+use crate::kernels::{Array, Primitive, Spec};
+use crate::layout::{Layout, Region, View};
+
+/// Where a value came from: a node's result, or a view of it.
+#[derive(Clone)]
+pub struct Edge {
+    pub(crate) node: Arc<Node>,
+    /// On the layout in the node's `spec`.
+    pub(crate) region: Option<Arc<Region>>,
+}
+
+pub struct Node {
+    /// Never reused, and larger than the ids of all of the node's inputs.
+    pub(super) id: u64,
+    pub(super) origin: Origin,
+    pub(super) spec: Spec,
+    /// `None` for an input without history.
+    pub(super) inputs: SmallVec<[Option<Edge>; 2]>,
+    /// `None` once a backward pass has freed them.
+    saved: Mutex<Option<Vec<Saved>>>,
+}
+
+pub(super) enum Origin {
+    Leaf,
+    /// The same value as its input, under an identity and a layout of its own.
+    Alias,
+    /// A result of `grad`: an alias of input 0. Input 1 is what was differentiated, and gets a
+    /// gradient of zero, so that even a constant gradient counts as a function of the inputs.
+    Gradient,
+    Primitive(Primitive),
+}
+
+/// A value that a rule will read. It is kept without its edge, so there are no cycles.
+#[derive(Clone)]
+pub(super) struct Saved {
+    pub slot: Slot,
+    pub array: Array,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Slot {
+    Input(usize),
+    Output(usize),
+}
+
+/// What a backward pass does with the saved values of the nodes that it runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Retention {
+    Keep,
+    Free,
+}
+
+impl Edge {
+    #[inline]
+    fn new(
+        origin: Origin,
+        spec: Spec,
+        inputs: SmallVec<[Option<Edge>; 2]>,
+        saved: Vec<Saved>,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (id, saved) = (NEXT_ID.fetch_add(1, Relaxed), Mutex::new(Some(saved)));
+        Self { node: Arc::new(Node { id, origin, spec, inputs, saved }), region: None }
+    }
+
+    pub(crate) fn leaf(spec: Spec) -> Self {
+        Self::new(Origin::Leaf, spec, SmallVec::new(), Vec::new())
+    }
+
+    pub(super) fn gradient(value: &Value, of: Edge) -> Self {
+        Self::new(Origin::Gradient, value.spec(), [value.edge.clone(), Some(of)].into(), Vec::new())
+    }
+
+    #[inline]
+    pub(crate) fn layout(&self) -> &Layout {
+        Region::layout_of(self.region.as_ref(), &self.node.spec.layout)
+    }
+
+    pub(crate) fn is_leaf(&self) -> bool {
+        matches!(self.node.origin, Origin::Leaf)
+    }
+
+    pub(crate) fn view(self, view: View) -> Self {
+        match Region::extend(&self.node.spec.layout, self.region.as_ref(), view.clone()) {
+            Some(region) => Self { region: Some(region), ..self },
+            // A saved value may have been copied, and so allow a reshape that its origin does not.
+            None => {
+                let layout = Layout::contiguous(&self.layout().shape);
+                self.alias(layout).view(view)
+            }
+        }
+    }
+
+    /// An edge to the same value that is the whole of a node laid out as `layout`.
+    #[inline]
+    pub(crate) fn whole(self, layout: &Layout) -> Self {
+        if self.region.is_none() && self.layout().matches(layout) {
+            self
+        } else {
+            self.alias(layout.clone())
+        }
+    }
+
+    /// [`Self::whole`], with a node that nothing else refers to, and so an identity of its own.
+    #[inline]
+    pub(crate) fn distinct(self, layout: &Layout) -> Self {
+        if Arc::strong_count(&self.node) == 1 {
+            self.whole(layout)
+        } else {
+            self.alias(layout.clone())
+        }
+    }
+
+    fn alias(self, layout: Layout) -> Self {
+        let spec = Spec { layout, dtype: self.node.spec.dtype, device: self.node.spec.device };
+        Self::new(Origin::Alias, spec, std::iter::once(Some(self)).collect(), Vec::new())
+    }
+}
+
+impl Node {
+    pub(super) fn name(&self) -> &'static str {
+        match &self.origin {
+            Origin::Leaf => "leaf",
+            Origin::Alias => "alias",
+            Origin::Gradient => "gradient",
+            Origin::Primitive(primitive) => primitive.name(),
+        }
+    }
+
+    /// This node and all that it was computed from, oldest first, leaving out ids below `oldest`.
+    pub(super) fn ancestry(&self, oldest: u64) -> Vec<&Self> {
+        let (mut nodes, mut frontier) = (Vec::new(), BTreeMap::from([(self.id, self)]));
+        while let Some((_, node)) = frontier.pop_last().filter(|&(id, _)| id >= oldest) {
+            frontier.extend(node.inputs.iter().flatten().map(|edge| (edge.node.id, &*edge.node)));
+            nodes.push(node);
+        }
+        nodes.reverse();
+        nodes
+    }
+
+    #[inline]
+    pub(super) fn saved(&self, retention: Retention) -> Result<Vec<Saved>> {
+        let mut saved = self.saved.lock();
+        let holds_memory = saved.iter().flatten().any(|saved| saved.array.as_immediate().is_none());
+        let values =
+            if retention == Retention::Free && holds_memory { saved.take() } else { saved.clone() };
+        values.ok_or_else(|| {
+            error!(
+                Gradient,
+                "an earlier `backward` freed the values that `{}` saved; compute the result again, \
+                 or use `grad`, which keeps the tape",
+                self.name()
+            )
+        })
+    }
+}
+
+// A loop, since dropping a long tape recursively would overflow the stack.
+impl Drop for Node {
+    #[inline]
+    fn drop(&mut self) {
+        let mut orphans = SmallVec::<[Arc<Node>; 8]>::new();
+        let adopt = |orphans: &mut SmallVec<_>, node: &mut Node| {
+            while let Some(input) = node.inputs.pop() {
+                orphans.extend(input.map(|edge| edge.node));
+            }
+        };
+        adopt(&mut orphans, self);
+        while let Some(orphan) = orphans.pop() {
+            if let Some(mut node) = Arc::into_inner(orphan) {
+                adopt(&mut orphans, &mut node);
+            }
+        }
+    }
+}
+
+/// A node in the making, while its kernel runs.
+pub(crate) struct Recording {
+    saved: Vec<Saved>,
+    outputs: usize,
+}
+
+impl Recording {
+    /// Saves the inputs that the gradients of those with history will need.
+    #[inline]
+    pub(crate) fn begin(primitive: &Primitive, inputs: &[Value]) -> Result<Self> {
+        let needs = rules::needs(primitive, inputs);
+        let mut saved = Vec::new();
+        for (number, input) in inputs.iter().enumerate().filter(|&(number, _)| needs.input(number))
+        {
+            // Holding on to one row of a buffer that is being filled would make each write copy it.
+            let array = if input.array.pins_contended_buffer() {
+                input.unpinned()?.array
+            } else {
+                input.array.clone()
+            };
+            if saved.is_empty() {
+                saved.reserve_exact(needs.count(inputs.len()));
+            }
+            saved.push(Saved { slot: Slot::Input(number), array });
+        }
+        Ok(Self { saved, outputs: needs.outputs })
+    }
+
+    /// Gives the first output its history, taking that of the inputs.
+    #[inline]
+    pub(crate) fn finish(
+        mut self,
+        primitive: Primitive,
+        inputs: &mut [Value],
+        outputs: &mut [Value],
+    ) {
+        if !outputs[0].dtype().is_float() {
+            return;
+        }
+        for (number, output) in outputs.iter().enumerate().take(self.outputs) {
+            self.saved.reserve_exact(1);
+            self.saved.push(Saved { slot: Slot::Output(number), array: output.array.clone() });
+        }
+        let edges = inputs.iter_mut().map(|input| input.edge.take()).collect();
+        outputs[0].edge =
+            Some(Edge::new(Origin::Primitive(primitive), outputs[0].spec(), edges, self.saved));
+    }
+}

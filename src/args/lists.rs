@@ -1,0 +1,124 @@
+//! Several tensors as one argument or result.
+
+use crate::{Result, Tensor};
+
+/// Anything that iterates over tensors or references to them: `[&a, &b]`, `&parts`, `parts`.
+pub trait Tensors: sealed::Tensors {}
+
+impl<I: IntoIterator<Item: AsRef<Tensor>>> Tensors for I {}
+
+impl<I: IntoIterator<Item: AsRef<Tensor>>> sealed::Tensors for I {
+    fn into_list(self) -> Vec<Tensor> {
+        self.into_iter().map(|tensor| tensor.as_ref().clone()).collect()
+    }
+}
+
+/// The inputs of a function that is differentiated: an array of references, whose length the
+/// compiler knows, or a slice or `Vec` of tensors or references.
+pub trait Inputs: sealed::Inputs {
+    /// One result for each input: `[Tensor; N]` for an array, and otherwise `Vec<Tensor>`.
+    type Owned;
+    /// What a closure over the inputs takes: `[&Tensor; N]` for an array, and otherwise `&[Tensor]`.
+    type Borrowed<'a>;
+
+    #[doc(hidden)]
+    fn owned(list: Vec<Tensor>) -> Self::Owned;
+    #[doc(hidden)]
+    fn borrowed(list: &[Tensor]) -> Self::Borrowed<'_>;
+}
+
+/// What a differentiated function returns: a tensor, an array, `Vec` or pair of them, or a `Result`
+/// of any of these.
+pub trait Outputs: sealed::Outputs {}
+
+pub(super) mod sealed {
+    use crate::{Result, Tensor};
+
+    pub trait Tensors {
+        fn into_list(self) -> Vec<Tensor>;
+    }
+
+    pub trait Inputs {
+        fn to_list(&self) -> Vec<Tensor>;
+    }
+
+    pub trait Outputs {
+        fn into_outputs(self) -> Result<Vec<Tensor>>;
+    }
+}
+
+impl<T: AsRef<Tensor>, const N: usize> sealed::Inputs for [T; N] {
+    fn to_list(&self) -> Vec<Tensor> {
+        sealed::Tensors::into_list(self)
+    }
+}
+
+impl<T: AsRef<Tensor>, const N: usize> Inputs for [T; N] {
+    type Owned = [Tensor; N];
+    type Borrowed<'a> = [&'a Tensor; N];
+
+    fn owned(list: Vec<Tensor>) -> Self::Owned {
+        std::array::from_fn(|number| list[number].clone())
+    }
+
+    fn borrowed(list: &[Tensor]) -> Self::Borrowed<'_> {
+        std::array::from_fn(|number| &list[number])
+    }
+}
+
+macro_rules! run_time_lists {
+    ($($type:ty),*) => {$(
+        impl<T: AsRef<Tensor>> sealed::Inputs for $type {
+            fn to_list(&self) -> Vec<Tensor> {
+                sealed::Tensors::into_list(self.iter())
+            }
+        }
+
+        impl<T: AsRef<Tensor>> Inputs for $type {
+            type Owned = Vec<Tensor>;
+            type Borrowed<'a> = &'a [Tensor];
+
+            fn owned(list: Vec<Tensor>) -> Self::Owned {
+                list
+            }
+
+            fn borrowed(list: &[Tensor]) -> Self::Borrowed<'_> {
+                list
+            }
+        }
+    )*};
+}
+
+run_time_lists!(&[T], Vec<T>, &Vec<T>);
+
+impl<T: sealed::Outputs> Outputs for T {}
+
+impl sealed::Outputs for Tensor {
+    fn into_outputs(self) -> Result<Vec<Tensor>> {
+        Ok(vec![self])
+    }
+}
+
+impl sealed::Outputs for (Tensor, Tensor) {
+    fn into_outputs(self) -> Result<Vec<Tensor>> {
+        Ok(vec![self.0, self.1])
+    }
+}
+
+impl<const N: usize> sealed::Outputs for [Tensor; N] {
+    fn into_outputs(self) -> Result<Vec<Tensor>> {
+        Ok(self.into())
+    }
+}
+
+impl sealed::Outputs for Vec<Tensor> {
+    fn into_outputs(self) -> Result<Vec<Tensor>> {
+        Ok(self)
+    }
+}
+
+impl<T: Outputs> sealed::Outputs for Result<T> {
+    fn into_outputs(self) -> Result<Vec<Tensor>> {
+        self?.into_outputs()
+    }
+}

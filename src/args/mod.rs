@@ -1,0 +1,22 @@
+//! The traits that let an op take its arguments in whatever form the caller has them.
+//!
+//! All are sealed, and there is no need to import them.
+
+mod integers;
+mod lists;
+mod nested;
+mod operand;
+mod place;
+
+pub use integers::{Axes, Int, Ints, Keep, Sections, keep};
+pub(crate) use integers::{Cuts, ReducedDims, count, shape_of};
+pub use lists::{Inputs, Outputs, Tensors};
+pub use nested::Nested;
+pub use operand::{Number, Operand};
+pub use place::Place;
+
+/// Keeps the traits ours to implement, and their methods ours to call.
+pub(crate) mod sealed {
+    pub use super::integers::sealed::*;
+    pub use super::operand::sealed::*;
+}

@@ -1,0 +1,46 @@
+//! The one way down from an op to a kernel.
+//!
+//! Below this point nothing changes in place as far as anyone can tell: a primitive takes immutable
+//! [`Value`]s and gives new ones. Aliasing and writes are the business of `Tensor`, above.
+
+mod primitives;
+mod value;
+mod views;
+
+pub(crate) use primitives::Selection;
+pub(crate) use value::Value;
+
+use crate::error::Result;
+use crate::grad::{Recording, is_recording};
+use crate::kernels::{self, Primitive};
+
+/// Runs a primitive, and records it if an input has history.
+///
+/// The output may take over the buffer of an input that nothing else refers to. So after a success
+/// the inputs must be dropped, while after a failure they are as they were.
+pub(crate) fn apply(primitive: Primitive, inputs: &mut [Value]) -> Result<Value> {
+    let [output] = apply_many(primitive, inputs)?;
+    Ok(output)
+}
+
+/// [`apply`] for `N` outputs. Only the first is differentiable; the others are by-products.
+#[inline]
+pub(crate) fn apply_many<const N: usize>(
+    primitive: Primitive,
+    inputs: &mut [Value],
+) -> Result<[Value; N]> {
+    if !is_recorded(inputs) {
+        return Ok(kernels::run(&primitive, inputs)?.map(Value::from));
+    }
+    // Inputs are saved first: that makes them shared, and so keeps the kernel from reusing them.
+    let recording = Recording::begin(&primitive, inputs)?;
+    let mut outputs = kernels::run(&primitive, inputs)?.map(Value::from);
+    recording.finish(primitive, inputs, &mut outputs);
+    Ok(outputs)
+}
+
+/// Whether an op on these inputs goes on the tape.
+#[inline]
+pub(crate) fn is_recorded(inputs: &[Value]) -> bool {
+    inputs.iter().any(|input| input.edge.is_some()) && is_recording()
+}

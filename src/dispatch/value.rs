@@ -1,0 +1,119 @@
+//! What a tensor holds at one moment.
+
+use super::apply;
+use crate::element::Scalar;
+use crate::error::Result;
+use crate::grad::Edge;
+use crate::kernels::{Array, Primitive, Spec};
+use crate::layout::Layout;
+use crate::{DType, Device, Element};
+
+/// Immutable elements, and their place on the tape.
+///
+/// Functions take values by move wherever they can, since a value that is the last to refer to its
+/// buffer lends it to the result.
+#[derive(Clone)]
+pub struct Value {
+    pub(crate) array: Array,
+    pub(crate) edge: Option<Edge>,
+}
+
+impl Value {
+    #[inline]
+    pub(crate) fn layout(&self) -> &Layout {
+        self.array.layout()
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.layout().shape
+    }
+
+    #[inline]
+    pub(crate) fn rank(&self) -> usize {
+        self.layout().rank()
+    }
+
+    #[inline]
+    pub(crate) fn dtype(&self) -> DType {
+        self.array.dtype()
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> Device {
+        self.array.device()
+    }
+
+    #[inline]
+    pub(crate) fn spec(&self) -> Spec {
+        Spec { layout: self.layout().clone(), dtype: self.dtype(), device: self.device() }
+    }
+
+    /// The number, if this is one that the host holds.
+    #[inline]
+    pub(crate) fn as_scalar(&self) -> Option<Scalar> {
+        self.array.as_immediate()
+    }
+
+    pub(crate) fn detached(self) -> Self {
+        self.array.into()
+    }
+
+    /// Moves the value out, leaving one that owns nothing.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Scalar::Int(0).into())
+    }
+
+    /// The same value with the same history, in a buffer of its own that is no larger than it.
+    pub(crate) fn unpinned(&self) -> Result<Self> {
+        let copy = Primitive::Copy { dtype: self.dtype(), strides: None };
+        let array = apply(copy, &mut [self.array.clone().into()])?.array;
+        Ok(Self { array, edge: self.edge.clone() })
+    }
+
+    /// The elements in row-major order. Waits for the device.
+    pub(crate) fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
+        let layout = Layout::contiguous(self.shape());
+        let mut value = Self::from(self.array.clone());
+        if value.dtype() != E::DTYPE || !value.layout().is_contiguous() {
+            value = value.copy_as(E::DTYPE, &layout)?;
+        }
+        value.array.to_vec()
+    }
+}
+
+impl From<Array> for Value {
+    #[inline]
+    fn from(array: Array) -> Self {
+        Self { array, edge: None }
+    }
+}
+
+impl From<Scalar> for Value {
+    #[inline]
+    fn from(value: Scalar) -> Self {
+        Array::immediate(value).into()
+    }
+}
+
+impl From<f64> for Value {
+    #[inline]
+    fn from(value: f64) -> Self {
+        Scalar::Float(value).into()
+    }
+}
+
+impl AsRef<Array> for Value {
+    #[inline]
+    fn as_ref(&self) -> &Array {
+        &self.array
+    }
+}
+
+impl AsMut<Array> for Value {
+    #[inline]
+    fn as_mut(&mut self) -> &mut Array {
+        &mut self.array
+    }
+}

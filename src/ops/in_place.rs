@@ -1,0 +1,102 @@
+//! Writes to a whole tensor or view.
+//!
+//! All are recorded, may overwrite what the tape still needs, and read their sources first. They
+//! refuse a target that holds an element twice, a leaf outside `no_grad`, and a tensor with history
+//! inside it.
+
+use smallvec::smallvec;
+
+use super::compare::check_mask;
+use super::pointwise::{check_broadcasts_to, check_fits, in_place};
+use crate::Tensor;
+use crate::args::Operand;
+use crate::dispatch::Value;
+use crate::error::{Result, ensure, op};
+use crate::kernels::{Function, Write};
+use crate::tensor::Target;
+
+/// Defines `name_` as the op `name` written back to its first argument.
+macro_rules! in_place_forms {
+    ($(pub fn $name:ident($($other:ident),*) = $plain:ident, $function:ident;)*) => {
+        $(
+            #[doc = concat!("[`", stringify!($plain), "`](super::", stringify!($plain), "()) in place. ")]
+            #[doc = "The result must have the target's shape, and a dtype of no higher kind."]
+            pub fn $name(target: &Tensor $(, $other: impl Operand)*) -> Result<()> {
+                op(stringify!($name), || in_place(Function::$function, target, Target(0), smallvec![$($other.into_value()),*]))
+            }
+        )*
+
+        methods! { $(fn $name($($other: impl Operand),*);)* }
+    };
+}
+
+in_place_forms! {
+    pub fn add_(other) = add, Add;
+    pub fn sub_(other) = sub, Sub;
+    pub fn mul_(other) = mul, Mul;
+    pub fn div_(other) = div, Div;
+    pub fn neg_() = neg, Neg;
+    pub fn relu_() = relu, Relu;
+    pub fn sin_() = sin, Sin;
+    pub fn cos_() = cos, Cos;
+    pub fn tanh_() = tanh, Tanh;
+    pub fn sigmoid_() = sigmoid, Sigmoid;
+}
+
+/// Overwrites `target` with `source`, which is broadcast, converted, and brought to its device.
+///
+#[doc = example!("let x = Tensor::zeros([2, 2], DType::I64)"; "x.copy_(&Tensor::new([1, 2]))"; "x" => "[[1, 2], [1, 2]]")]
+pub fn copy_(target: &Tensor, source: &Tensor) -> Result<()> {
+    op("copy_", || {
+        check_broadcasts_to(source.shape(), target.shape())?;
+        target.write(None, Write::Replace, source.value().moved_to(target.device())?)
+    })
+}
+
+/// Sets every element to a number, or to a tensor of rank 0.
+///
+#[doc = example!("let x = Tensor::new([1, 2, 3])"; "x.at(ix![1..]).fill_(7)"; "x" => "[1, 7, 7]")]
+pub fn fill_(target: &Tensor, value: impl Operand) -> Result<()> {
+    op("fill_", || target.write(None, Write::Replace, filler(value.into_value(), target)?))
+}
+
+/// Sets every element to zero.
+///
+#[doc = example!("let x = Tensor::new([1, 2])"; "x.zero_()"; "x" => "[0, 0]")]
+pub fn zero_(target: &Tensor) -> Result<()> {
+    op("zero_", || fill_(target, 0))
+}
+
+/// Sets the elements where `mask` is true to a number, or to a tensor of rank 0. The mask is `bool`,
+/// and broadcasts to the target.
+///
+#[doc = example!("let x = Tensor::new([1, 2, 3])"; "x.masked_fill_(&x.ge(2), 0)"; "x" => "[1, 0, 0]")]
+pub fn masked_fill_(target: &Tensor, mask: &Tensor, value: impl Operand) -> Result<()> {
+    op("masked_fill_", || fill_where(target, mask, value.into_value()))
+}
+
+pub(super) fn fill_where(target: &Tensor, mask: &Tensor, value: Value) -> Result<()> {
+    check_mask(mask)?;
+    check_broadcasts_to(mask.shape(), target.shape())?;
+    let others = smallvec![mask.value(), filler(value, target)?];
+    target.modify(Function::Where, target.dtype(), Target(2), others)
+}
+
+/// Checks one value that is to be stored in `target`.
+pub(super) fn filler(value: Value, target: &Tensor) -> Result<Value> {
+    ensure!(
+        value.rank() == 0,
+        Shape,
+        "the value has shape {:?}; use a number or a tensor of rank 0",
+        value.shape()
+    );
+    value.as_scalar().map_or(Ok(()), |scalar| check_fits(scalar, target.dtype()))?;
+    Ok(value)
+}
+
+methods! {
+    fn copy_(source: &Tensor);
+    fn fill_(value: impl Operand);
+    fn zero_();
+    fn masked_fill_(mask: &Tensor, value: impl Operand);
+}

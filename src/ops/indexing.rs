@@ -1,0 +1,111 @@
+//! Reads and writes through an index from [`ix!`](crate::ix).
+
+use super::gather::on_copy;
+use super::in_place::fill_where;
+use super::pointwise::{check_broadcasts_to, check_fits};
+use crate::Tensor;
+use crate::args::Operand;
+use crate::dispatch::Value;
+use crate::error::{Result, ensure, op};
+use crate::index::{Index, Resolved};
+use crate::kernels::Write;
+
+/// `input[index]`: a view if the index has only integers, ranges, `...` and new axes, and otherwise
+/// a copy. See [`ix!`](crate::ix) for what an index can hold.
+///
+#[doc = example!("let x = Tensor::new([[1, 2, 3], [4, 5, 6]])"; "x.at(ix![-1, ..;-2])" => "[6, 4]")]
+pub fn at(input: &Tensor, index: impl AsRef<[Index]>) -> Result<Tensor> {
+    op("at", || read(input, index.as_ref()))
+}
+
+fn read(input: &Tensor, index: &[Index]) -> Result<Tensor> {
+    let resolved = Resolved::new(input, index)?;
+    match resolved.selection("at")? {
+        Some(selection) => Tensor::from_value(resolved.view.value().gather(selection)?),
+        None => Ok(resolved.view),
+    }
+}
+
+/// `target[index] = value`, in place. On the tape this is a `slice_update`.
+///
+/// The value broadcasts to the shape that [`at`] would give, and is converted to the target's
+/// dtype. It is read before anything is written. Where an index repeats, the last write wins, and
+/// only it gets a gradient.
+///
+#[doc = example!("let x = Tensor::new([1, 2, 3, 4])"; "x.set(ix![1..], x.at(ix![..-1]))"; "x" => "[1, 1, 2, 3]")]
+pub fn set(target: &Tensor, index: impl AsRef<[Index]>, value: impl Operand) -> Result<()> {
+    op("set", || write("set", target, index.as_ref(), Write::Replace, value.into_value()))
+}
+
+/// `target[index] += value`, in place, as [`set`] does, except that a repeated index adds each time.
+///
+#[doc = example!("let x = Tensor::new([0, 0, 0])"; "x.add_at(ix![[0, 2, 0]], 1)"; "x" => "[2, 0, 1]")]
+pub fn add_at(target: &Tensor, index: impl AsRef<[Index]>, value: impl Operand) -> Result<()> {
+    op("add_at", || write("add_at", target, index.as_ref(), Write::Add, value.into_value()))
+}
+
+/// A copy of `input` after [`set`]. The value gets the gradient of the part that it was written to,
+/// and `input` gets the rest.
+///
+#[doc = example!("Tensor::new([1, 2, 3]).slice_update(ix![1..], 0)" => "[1, 0, 0]")]
+pub fn slice_update(
+    input: &Tensor,
+    index: impl AsRef<[Index]>,
+    value: impl Operand,
+) -> Result<Tensor> {
+    op("slice_update", || {
+        on_copy(input, |output| {
+            write("slice_update", output, index.as_ref(), Write::Replace, value.into_value())
+        })
+    })
+}
+
+fn write(
+    name: &'static str,
+    target: &Tensor,
+    index: &[Index],
+    mode: Write,
+    mut value: Value,
+) -> Result<()> {
+    let resolved = Resolved::new(target, index)?;
+    let (given, dtype) = (value.dtype(), target.dtype());
+    if mode == Write::Add {
+        ensure!(
+            given.category() <= dtype.category(),
+            DType,
+            "the value is {given}, which cannot be added to {dtype}; convert one with `to`"
+        );
+    }
+    if let (Some(scalar), Write::Replace) = (value.as_scalar(), mode) {
+        check_fits(scalar, dtype)?;
+        // This needs no count of the true elements, and so no wait for the device.
+        if let Some(mask) = resolved.lone_mask()? {
+            return fill_where(&resolved.view, &mask, value);
+        }
+    }
+    let selection = resolved.selection(name)?;
+    let shape = match &selection {
+        Some(selection) => selection.shape(resolved.view.shape())?,
+        None => resolved.view.shape().into(),
+    };
+    // As in NumPy, a value may have extra dims of size 1 in front.
+    let extra = value
+        .shape()
+        .iter()
+        .take(value.rank().saturating_sub(shape.len()))
+        .take_while(|&&size| size == 1)
+        .count();
+    if extra > 0 {
+        let trimmed = value.shape()[extra..].to_vec();
+        value = value.reshape(&trimmed)?;
+    }
+    check_broadcasts_to(value.shape(), &shape)?;
+    resolved.view.write(selection, mode, value)
+}
+
+methods! {
+    fn at(index: impl AsRef<[Index]>) -> Tensor;
+    fn set(index: impl AsRef<[Index]>, value: impl Operand);
+    fn add_at(index: impl AsRef<[Index]>, value: impl Operand);
+    fn slice_update(index: impl AsRef<[Index]>, value: impl Operand) -> Tensor;
+}

@@ -1,0 +1,49 @@
+//! The little that is generated for an op: its method, and the text of its example.
+
+/// Makes functions whose first argument is a tensor into methods that panic.
+macro_rules! methods {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $output:ty)?;)*) => {
+        impl $crate::Tensor {$(
+            #[doc = concat!("See [`ops::", stringify!($name), "`](crate::ops::", stringify!($name), "()). Panics where that fails.")]
+            #[inline]
+            #[track_caller]
+            pub fn $name(&self, $($argument: $type),*) $(-> $output)? {
+                $crate::error::or_panic($name(self, $($argument),*))
+            }
+        )*}
+    };
+}
+
+/// Makes functions into associated functions of `Tensor` that panic.
+macro_rules! constructors {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
+        impl $crate::Tensor {$(
+            #[doc = concat!("See [`ops::", stringify!($name), "`](crate::ops::", stringify!($name), "()). Panics where that fails.")]
+            #[track_caller]
+            pub fn $name($($argument: $type),*) -> $output {
+                $crate::error::or_panic($name($($argument),*))
+            }
+        )*}
+    };
+}
+
+/// A doc example: some lines, then an expression and its value. The value is shown in a comment,
+/// and hidden lines check its shape, and its elements to four decimals.
+macro_rules! example {
+    ($($code:literal);+ => $value:literal) => { example!([] $($code)+ => $value) };
+    ([$($line:literal)*] $next:literal $($rest:literal)+ => $value:literal) => {
+        example!([$($line)* $next] $($rest)+ => $value)
+    };
+    ([$($line:literal)*] $expression:literal => $value:literal) => {
+        concat!(
+            "```\n# use gradtape::prelude::*;\n",
+            $($line, ";\n",)*
+            "let result = ", $expression, "; // ", $value, "\n",
+            "# let expected = Tensor::new(", $value, ");\n",
+            "# assert_eq!(result.shape(), expected.shape());\n",
+            "# let [result, expected] = [result, expected].map(|x| x.to_vec::<f64>().unwrap());\n",
+            "# approx::assert_relative_eq!(result[..], expected[..], epsilon = 1e-4);\n",
+            "```"
+        )
+    };
+}

@@ -1,0 +1,80 @@
+//! Random numbers.
+
+use std::convert::Infallible;
+
+use crate::cell::SharedCell;
+use crate::kernels::Philox;
+
+/// A seeded stream of random numbers, the same on the CPU and on CUDA.
+///
+/// There is no global generator: each random op takes one of these. It also implements the traits
+/// of the `rand` crate. A clone repeats the stream from the present point.
+///
+/// ```
+/// # use gradtape::prelude::*;
+/// use rand::seq::SliceRandom;
+///
+/// let mut rng = Rng::seed(7);
+/// let noise = Tensor::randn([2, 3], DType::F32, &mut rng);
+/// let mut order = [0, 1, 2, 3];
+/// order.shuffle(&mut rng);
+/// ```
+#[derive(Debug)]
+pub struct Rng {
+    key: u64,
+    counter: SharedCell<u64>,
+}
+
+impl Rng {
+    /// The stream that `seed` names.
+    pub fn seed(seed: u64) -> Self {
+        Self { key: seed, counter: SharedCell::new(0) }
+    }
+
+    /// Fills an array of `count` elements with `generate`, and moves past them if that succeeds.
+    pub(crate) fn draw<T, E>(
+        &mut self,
+        count: usize,
+        generate: impl FnOnce(Philox) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let result = generate(Philox { key: self.key, counter: self.counter.get() })?;
+        self.counter.update(|counter| {
+            counter.wrapping_add(count.div_ceil(Philox::ELEMENTS_PER_BLOCK) as u64)
+        });
+        Ok(result)
+    }
+}
+
+impl Clone for Rng {
+    fn clone(&self) -> Self {
+        Self { key: self.key, counter: SharedCell::new(self.counter.get()) }
+    }
+}
+
+impl rand::TryRng for Rng {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        self.try_next_u64().map(|bits| bits as u32)
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        self.draw(1, |stream| Ok(stream.block(0)[0]))
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        rand::rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}
+
+impl rand::SeedableRng for Rng {
+    type Seed = [u8; 8];
+
+    fn from_seed(seed: [u8; 8]) -> Self {
+        Self::seed(u64::from_le_bytes(seed))
+    }
+
+    fn seed_from_u64(seed: u64) -> Self {
+        Self::seed(seed)
+    }
+}

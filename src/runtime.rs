@@ -1,0 +1,57 @@
+//! Finding devices, and asking after them.
+
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use crate::error::{Error, Result, bail, op};
+use crate::{Device, MemoryStats, kernels};
+
+impl Device {
+    /// The GPU with this ordinal, or an error that says what is missing and how to install it.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        op("Device::cuda", || kernels::open_cuda(ordinal))
+    }
+
+    /// The first GPU if there is one, and otherwise the CPU.
+    ///
+    /// If there is a GPU that cannot be used, as when a library is missing, this says why on
+    /// standard error, once.
+    pub fn best() -> Self {
+        static BEST: OnceLock<Device> = OnceLock::new();
+        *BEST.get_or_init(|| {
+            Self::cuda(0).unwrap_or_else(|error| {
+                if kernels::has_gpu() {
+                    eprintln!("gradtape is using the CPU. {error}");
+                }
+                Self::CPU
+            })
+        })
+    }
+
+    /// Waits for the work queued on this device, and reports a bad index that any of it met.
+    pub fn synchronize(self) -> Result<()> {
+        op("synchronize", || kernels::synchronize(self))
+    }
+
+    /// How much of this device's memory tensors take.
+    pub fn memory_stats(self) -> MemoryStats {
+        kernels::memory_stats(self)
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        op("Device", || match name.trim().to_ascii_lowercase().as_str() {
+            "cpu" => Ok(Self::CPU),
+            "cuda" => Self::cuda(0),
+            other => match other.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()) {
+                Some(ordinal) => Self::cuda(ordinal),
+                None => {
+                    bail!(Argument, "{name:?} is not a device; use \"cpu\", \"cuda\" or \"cuda:1\"")
+                }
+            },
+        })
+    }
+}

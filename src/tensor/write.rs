@@ -1,0 +1,136 @@
+//! Writes: under the lock, the base's value is replaced by a function of its old one.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Tensor;
+use crate::DType;
+use crate::dispatch::{Selection, Value, apply};
+use crate::error::{Result, bail, ensure};
+use crate::grad::{Edge, is_recording};
+use crate::kernels::{Function, Primitive, Write, count_write_copy};
+use crate::layout::Region;
+
+/// Which argument of a function is the tensor that it writes to.
+#[derive(Clone, Copy)]
+pub(crate) struct Target(pub usize);
+
+impl Tensor {
+    /// Puts `value`, which broadcasts, into this tensor or into picks from it, or adds it there.
+    pub(crate) fn write(
+        &self,
+        mut selection: Option<Selection>,
+        mode: Write,
+        mut value: Value,
+    ) -> Result<()> {
+        self.change(|base| {
+            let indices = selection.iter_mut().flat_map(|selection| &mut selection.indices);
+            indices.chain([&mut value]).try_for_each(|source| separate(source, base))?;
+            update(base, self.region(), selection, mode, value)
+        })
+    }
+
+    /// Replaces each element by `function` of it and of `others`, which broadcast to this tensor.
+    pub(crate) fn modify(
+        &self,
+        function: Function,
+        dtype: DType,
+        Target(position): Target,
+        mut others: SmallVec<[Value; 3]>,
+    ) -> Result<()> {
+        let primitive = Primitive::Pointwise { function, dtype };
+        self.change(|base| {
+            if self.region().is_some() {
+                others.insert(position, base.part(self.region()));
+                let result = apply(primitive, &mut others)?;
+                drop(others);
+                return update(base, self.region(), None, Write::Replace, result);
+            }
+            others.insert(position, base.take());
+            // A result that needs converting did not reuse the base's buffer, which is still whole.
+            let result = apply(primitive, &mut others)
+                .and_then(|result| result.cast(self.dtype())?.laid_out_as(self.layout()));
+            base.replace_or_restore(result, &mut others[position])
+        })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<()> {
+        Self::change_together([self], |[base]| change(base))
+    }
+
+    /// Checks that the tensors may be written, and lets `change` replace the values of their bases.
+    ///
+    /// Locks are taken in the order given, so all but the first tensor must be the caller's own.
+    pub(crate) fn change_together<const N: usize>(
+        tensors: [&Self; N],
+        change: impl FnOnce([&mut Value; N]) -> Result<()>,
+    ) -> Result<()> {
+        tensors.iter().try_for_each(|tensor| tensor.check_elements_are_distinct())?;
+        let mut bases = tensors.map(|tensor| tensor.storage().value.lock());
+        tensors
+            .iter()
+            .zip(&bases)
+            .try_for_each(|(tensor, base)| tensor.check_history_allows_write(base))?;
+        let leaves = bases.each_ref().map(|base| base.edge.clone().filter(Edge::is_leaf));
+        change(bases.each_mut().map(|base| &mut **base))?;
+        for ((tensor, base), leaf) in tensors.iter().zip(&mut bases).zip(leaves) {
+            base.edge = leaf.or_else(|| Some(base.edge.take()?.whole(&tensor.storage().layout)));
+        }
+        Ok(())
+    }
+
+    fn check_elements_are_distinct(&self) -> Result<()> {
+        ensure!(
+            !self.layout().overlaps(),
+            Write,
+            "the target, of shape {:?} and strides {:?}, holds some element twice, as after `expand` \
+             or `unfold`; write to a `copy` of it",
+            self.shape(),
+            self.strides()
+        );
+        Ok(())
+    }
+
+    fn check_history_allows_write(&self, base: &Value) -> Result<()> {
+        let shape = self.shape();
+        match &base.edge {
+            Some(edge) if edge.is_leaf() && is_recording() => bail!(
+                Write,
+                "the target, of shape {shape:?}, is a leaf from `with_grad` or a view of one; write to it \
+                 inside `no_grad`, or write to a `copy`"
+            ),
+            Some(edge) if !edge.is_leaf() && !is_recording() => bail!(
+                Write,
+                "the target, of shape {shape:?}, has history, which a write inside `no_grad` would make \
+                 wrong; write outside `no_grad`, or `detach` it first"
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Copies a source that is part of the target's buffer, which is less than copying that buffer.
+fn separate(source: &mut Value, base: &Value) -> Result<()> {
+    if source.array.shares_buffer_with(&base.array) {
+        *source = source.unpinned()?;
+    }
+    Ok(())
+}
+
+fn update(
+    base: &mut Value,
+    region: Option<&Arc<Region>>,
+    selection: Option<Selection>,
+    mode: Write,
+    value: Value,
+) -> Result<()> {
+    let keeps_some = region.is_some() || selection.is_some();
+    let must_copy = keeps_some && !base.array.is_sole_owner();
+    base.update(region.cloned(), selection, mode, value)?;
+    if must_copy {
+        count_write_copy();
+        base.array.mark_contended();
+    }
+    Ok(())
+}
