@@ -1,0 +1,40 @@
+use gradtape::prelude::*;
+
+use crate::row::*;
+
+pub fn rows() -> Vec<Row> {
+    rows! {
+        index_select:
+            (x = real([3, 2]), i = given([2, 0, 2])) => x.index_select(0, i),
+            (x = real([2, 3]), i = given([1i64, 1])) => x.index_select(-1, i),
+            (x = real(5), i = given([0, 1, 1])) => x.unfold(0, 3, 1).index_select(0, i);
+        gather: (x = real([3, 3]), i = given([[2, 2], [0, 1]])) => x.gather(1, i);
+        scatter_add: (x = real([3, 2]), i = given([[2], [2]]), y = real([3, 2])) => x.scatter_add(0, i, y);
+        scatter_add_: (x = real([2, 3]), i = given([[0, 0], [2, 1]]), y = real([2, 2])) => x.scatter_add_(1, i, y);
+        index_add: (x = real([3, 2]), i = given([2, 0, 2]), y = real([3, 2])) => x.index_add(0, i, y);
+        index_add_: (x = real([2, 3]), i = given([1, 1]), y = real([2, 2])) => x.index_add_(1, i, y);
+        index_add_scaled: (x = real(3), i = given([1, 1]), y = real(2)) => x.index_add_scaled(0, i, y, -0.5);
+        index_add_scaled_: (x = real(3), i = given([1, 0, 1])) => x.index_add_scaled_(0, i, x, 2);
+
+        at:
+            (x = real([3, 4])) => x.at(ix![-1, NewAxis, 3..0;-2]),
+            (x = real([2, 2, 3]), i = given([[0], [-1]])) => x.at(ix![i, .., [2, 2]]),
+            (x = real([2, 2, 3]), m = mask([2, 3])) => x.at(ix![..., m]);
+        set:
+            (x = real([3, 3]), y = real(2)) => x.set(ix![..;2, 1..], y),
+            (x = real(5)) => x.set(ix![1..], x.at(ix![..-1]).square()),
+            (x = real([3, 2]), y = real([3, 2])) => x.set(ix![[0, 2, 0]], y),
+            (x = real([3, 2]), m = mask(3)) => x.set(ix![m], 1.5);
+        add_at:
+            (x = real([3, 3]), y = real(2)) => x.add_at(ix![1, ..;-2], y),
+            (x = real([3, 2]), y = real([3, 1])) => x.add_at(ix![[0, 2, 0]], y);
+        slice_update:
+            (x = real([2, 4]), y = real([2, 1])) => x.slice_update(ix![.., 1..3], y),
+            (x = real([2, 3]), m = mask([2, 3]), y = real(())) => x.slice_update(ix![m], y);
+
+        copy_: (x = real([2, 3]), y = real(3)) => x.copy_(y);
+        fill_: (x = real([2, 3]), y = real(())) => x.select(1, 1).fill_(y);
+        zero_: (x = real([3, 3])) => x.diagonal(0, 0, 1).zero_();
+        masked_fill_: (x = real([2, 3]), m = mask(3), y = real(())) => x.masked_fill_(m, y);
+    }
+}
