@@ -1,0 +1,150 @@
+//! The workloads, op for op as `torch_reference.py` defines them.
+
+use gradtape::nn::{Linear, Parameters};
+use gradtape::optim::AdamW;
+use gradtape::prelude::*;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Serialize)]
+#[value(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Workload {
+    TinyOps,
+    MlpSmall,
+    MlpWide,
+    LstmCell,
+    IndexSelect,
+    SliceLoop,
+}
+
+/// The benchmark's sizes, or small ones for the tests.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "the benchmark and the tests each use one")]
+pub enum Size {
+    Full,
+    Small,
+}
+
+/// A loss, and what a step does with its gradients.
+pub struct Training {
+    pub loss: Box<dyn Fn() -> Tensor>,
+    #[allow(dead_code, reason = "read by the tests")]
+    pub leaves: Parameters,
+    optimizer: Option<AdamW>,
+}
+
+impl Training {
+    fn gradients_of(leaves: Parameters, loss: impl Fn() -> Tensor + 'static) -> Self {
+        Self { loss: Box::new(loss), leaves, optimizer: None }
+    }
+
+    fn adam_on(leaves: Parameters, loss: impl Fn() -> Tensor + 'static) -> Self {
+        let optimizer = Some(AdamW::new(leaves.clone(), 1e-4).weight_decay(0.0));
+        Self { optimizer, ..Self::gradients_of(leaves, loss) }
+    }
+
+    pub fn step(&mut self) -> Result<()> {
+        let gradients = (self.loss)().backward()?;
+        self.optimizer.as_mut().map_or(Ok(()), |optimizer| optimizer.step(&gradients))
+    }
+}
+
+impl Workload {
+    pub fn build(self, size: Size, dtype: DType, device: Device) -> Training {
+        let data = &mut Data { place: (dtype, device), rng: Rng::seed(0) };
+        match (self, size) {
+            (Self::TinyOps, Size::Full) => tiny_ops(500, data),
+            (Self::TinyOps, Size::Small) => tiny_ops(5, data),
+            (Self::MlpSmall, Size::Full) => mlp(&[64, 128, 10], 32, data),
+            (Self::MlpSmall, Size::Small) => mlp(&[4, 6, 3], 5, data),
+            (Self::MlpWide, Size::Full) => mlp(&[784, 1024, 1024, 10], 256, data),
+            (Self::MlpWide, Size::Small) => mlp(&[5, 8, 8, 3], 6, data),
+            (Self::LstmCell, Size::Full) => lstm_cell(64, 32, 128, data),
+            (Self::LstmCell, Size::Small) => lstm_cell(3, 2, 4, data),
+            (Self::IndexSelect, Size::Full) if device.is_cpu() => {
+                index_select(20_000, 200_000, 64, data)
+            }
+            (Self::IndexSelect, Size::Full) => index_select(500_000, 5_000_000, 64, data),
+            (Self::IndexSelect, Size::Small) => index_select(5, 12, 3, data),
+            (Self::SliceLoop, Size::Full) => slice_loop(1000, 4096, data),
+            (Self::SliceLoop, Size::Small) => slice_loop(4, 3, data),
+        }
+    }
+}
+
+struct Data {
+    place: (DType, Device),
+    rng: Rng,
+}
+
+impl Data {
+    fn normal<const N: usize>(&mut self, shape: [usize; N]) -> Tensor {
+        Tensor::randn(shape, self.place, &mut self.rng)
+    }
+
+    fn below(&mut self, bound: usize, count: usize) -> Tensor {
+        (Tensor::rand(count, (DType::F64, self.place.1), &mut self.rng) * bound).to(DType::I64)
+    }
+
+    fn linear(&mut self, inputs: usize, outputs: usize) -> Linear {
+        Linear::new(inputs, outputs, self.place, &mut self.rng)
+    }
+}
+
+/// Recorded ops on four elements, and their backward: the cost of the tape itself.
+fn tiny_ops(rounds: usize, data: &mut Data) -> Training {
+    let [x, w] = [(); 2].map(|()| Tensor::rand(4, data.place, &mut data.rng).with_grad());
+    Training::gradients_of(Parameters::from_iter([("x", &x), ("w", &w)]), move || {
+        (0..rounds).fold(x.clone(), |y, _| y * &w + &x).sum(..)
+    })
+}
+
+fn mlp(sizes: &[usize], batch: usize, data: &mut Data) -> Training {
+    let layers: Vec<Linear> = sizes.windows(2).map(|pair| data.linear(pair[0], pair[1])).collect();
+    let (x, y) = (data.normal([batch, sizes[0]]), data.below(sizes[sizes.len() - 1], batch));
+    Training::adam_on(layers.parameters(), move || {
+        let first = layers[0].forward(&x);
+        layers[1..].iter().fold(first, |h, layer| layer.forward(&h.relu())).cross_entropy(&y)
+    })
+}
+
+/// A hand-written LSTM: `unbind`, `cat`, `tensor_split` and `stack`.
+fn lstm_cell(steps: usize, batch: usize, hidden: usize, data: &mut Data) -> Training {
+    let gates = data.linear(2 * hidden, 4 * hidden);
+    let [xs, target] = [(); 2].map(|()| data.normal([steps, batch, hidden]));
+    let place = data.place;
+    Training::adam_on(gates.parameters(), move || {
+        let mut c = Tensor::zeros([batch, hidden], place);
+        let (mut h, mut outputs) = (c.clone(), Vec::new());
+        for x in xs.unbind(0) {
+            let parts = gates.forward(&Tensor::cat([&x, &h], 1)).tensor_split(4, 1);
+            let (i, f, g, o) = (&parts[0], &parts[1], &parts[2], &parts[3]);
+            c = f.sigmoid() * c + i.sigmoid() * g.tanh();
+            h = o.sigmoid() * c.tanh();
+            outputs.push(h.clone());
+        }
+        Tensor::stack(outputs, 0).mse_loss(&target)
+    })
+}
+
+/// Message passing on a graph: gather rows, weight them, scatter them back.
+fn index_select(nodes: usize, edges: usize, width: usize, data: &mut Data) -> Training {
+    let (x, weight) = (data.normal([nodes, width]).with_grad(), data.normal([edges, 1]));
+    let [source, target] = [(); 2].map(|()| data.below(nodes, edges));
+    Training::gradients_of(Parameters::from_iter([("x", &x)]), move || {
+        let out = x.zeros_like().index_add(0, &target, &(x.index_select(0, &source) * &weight));
+        (&out * &out).sum(..)
+    })
+}
+
+/// Reads `x[t]` and writes `out[t]` for each row.
+fn slice_loop(rows: usize, width: usize, data: &mut Data) -> Training {
+    let (x, place) = (data.normal([rows, width]).with_grad(), data.place);
+    Training::gradients_of(Parameters::from_iter([("x", &x)]), move || {
+        let (out, mut h) = (x.zeros_like(), Tensor::zeros(width, place));
+        for t in 0..rows {
+            h = (h * 0.5 + x.at(ix![t])).tanh();
+            out.set(ix![t], &h);
+        }
+        (&out * &out).sum(..)
+    })
+}
