@@ -1,0 +1,77 @@
+//! How a file's functions become tests, and the assertions that the files share.
+
+use std::fmt::Debug;
+use std::process::Command;
+
+use gradtape::ErrorKind;
+use gradtape::prelude::*;
+
+use crate::support::Suite;
+
+/// Defines a file's `register` from lists of its functions, each headed by a method of [`Suite`] or
+/// of [`Alone`]. A function that no list names is dead code, which the compiler reports.
+macro_rules! statements {
+    ($($how:ident: $($name:ident),+ $(,)?;)+) => {
+        pub fn register(suite: &mut crate::support::Suite) {
+            #[allow(unused_imports)]
+            use crate::harness::Alone;
+            let topic = module_path!().trim_start_matches("behaviour::");
+            $($(suite.$how(&format!("{topic}::{}", stringify!($name)), $name);)+)+
+        }
+    };
+}
+
+pub trait Alone {
+    /// Runs on each device in a process of its own, for tests of what a whole process shares.
+    /// That process has the block cache on, and five threads however few cores there are.
+    fn alone(&mut self, name: &str, test: fn(Device) -> Result<()>);
+}
+
+impl Alone for Suite {
+    fn alone(&mut self, name: &str, test: fn(Device) -> Result<()>) {
+        const IS_CHILD: &str = "GRADTAPE_TEST_IS_ALONE";
+        let stem = name.to_owned();
+        self.on_each_device(name, move |device| {
+            if std::env::var_os(IS_CHILD).is_some() {
+                return test(device);
+            }
+            let child = Command::new(std::env::current_exe().unwrap())
+                .args([
+                    "--exact",
+                    &format!("{stem}::{}", if device.is_cpu() { "cpu" } else { "cuda" }),
+                ])
+                .envs([(IS_CHILD, "1"), ("RAYON_NUM_THREADS", "5")])
+                .env_remove("GRADTAPE_CACHE")
+                .output()
+                .unwrap();
+            let [out, err] =
+                [&child.stdout, &child.stderr].map(|text| String::from_utf8_lossy(text));
+            assert!(child.status.success() && out.contains(" 1 passed"), "{out}{err}");
+            Ok(())
+        });
+    }
+}
+
+pub fn values(tensor: &Tensor) -> Vec<f64> {
+    tensor.to_vec().unwrap()
+}
+
+/// An `f64` vector.
+pub fn vector<const N: usize>(elements: [i32; N], device: Device) -> Tensor {
+    Tensor::new(elements).to((DType::F64, device))
+}
+
+#[track_caller]
+pub fn assert_holds<const N: usize>(tensor: &Tensor, expected: [i32; N]) {
+    assert_eq!(values(tensor), expected.map(f64::from));
+}
+
+/// Asserts an error of this kind, whose message has all the phrases.
+#[track_caller]
+pub fn assert_fails(result: Result<impl Debug>, kind: ErrorKind, phrases: &[&str]) {
+    let error = result.expect_err("the call should fail");
+    assert_eq!(error.kind(), kind, "{error}");
+    for phrase in phrases {
+        assert!(error.to_string().contains(phrase), "{phrase:?} is not in: {error}");
+    }
+}
