@@ -1,0 +1,44 @@
+use std::{env, fs, process};
+
+use super::*;
+use data::Sample;
+
+#[test]
+fn the_defaults_learn_the_spirals() {
+    let accuracy = run(&Options::parse_from(["mlp"])).unwrap();
+    assert!(accuracy >= 0.95, "{accuracy}");
+}
+
+#[test]
+fn a_fifth_is_held_out_and_the_rest_set_the_scale() -> Result<()> {
+    let sample = |i| Sample { features: vec![1e9 + i as f64, 0.1], class: i };
+    let data = Samples((0..50).map(sample).collect()).split(Device::CPU, &mut Rng::seed(0))?;
+    assert_eq!((data.train.x.dims(), data.test.x.dims()), ([40, 2], [10, 2]));
+
+    let mut rows = Tensor::cat([&data.train.y, &data.test.y], 0).to_vec::<i64>()?;
+    rows.sort();
+    assert!(rows.into_iter().eq(0..50));
+
+    let varying = data.train.x.at(ix![.., 0]);
+    assert!(varying.mean(..).item::<f64>()?.abs() < 1e-5);
+    assert!((varying.square().mean(..).item::<f64>()? - 1.0).abs() < 1e-5);
+    assert_eq!(data.test.x.at(ix![.., 1]).to_vec::<f64>()?, [0.0; 10]);
+    Ok(())
+}
+
+#[test]
+fn a_plot_is_replaced_only_by_a_finished_one() -> anyhow::Result<()> {
+    let folder = env::temp_dir().join(format!("gradtape-mlp-{}", process::id()));
+    let path = folder.join("loss.svg");
+    assert!(Plot::new(&path).is_err(), "the folder is not there yet");
+    fs::create_dir(&folder)?;
+    assert!(Plot::new(&folder.join("table.csv")).is_err());
+
+    fs::write(&path, "older")?;
+    let plot = Plot::new(&path)?;
+    assert_eq!(fs::read_to_string(&path)?, "older");
+    plot.save(&[1.0, 0.5])?;
+    assert!(fs::read_to_string(&path)?.contains("Training loss"));
+    assert_eq!(fs::read_dir(&folder)?.count(), 1);
+    Ok(fs::remove_dir_all(folder)?)
+}
