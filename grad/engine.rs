@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::accumulator::{Accumulator, Patch};
-use super::tape::{Edge, Node, Origin, Retention, Saved, Slot};
+use super::tape::{Edge, Node, Origin, Retention, SavedValues, Slot};
 use super::targets::Targets;
 use super::{is_recording, rules};
 use crate::dispatch::{Selection, Value};
@@ -98,7 +98,7 @@ impl<'a> Engine<'a> {
 pub(super) struct Pullback<'e, 'a> {
     engine: &'e mut Engine<'a>,
     pub node: &'e Arc<Node>,
-    saved: Vec<Saved>,
+    saved: SavedValues,
 }
 
 impl<'e> Pullback<'e, '_> {

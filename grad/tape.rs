@@ -32,7 +32,7 @@ pub struct Node {
     /// `None` for an input without history.
     pub(super) inputs: SmallVec<[Option<Edge>; 2]>,
     /// `None` once a backward pass has freed them.
-    saved: Mutex<Option<Vec<Saved>>>,
+    saved: Mutex<Option<SavedValues>>,
 }
 
 pub(super) enum Origin {
@@ -51,6 +51,8 @@ pub(super) struct Saved {
     pub slot: Slot,
     pub array: Array,
 }
+
+pub(super) type SavedValues = SmallVec<[Saved; 2]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Slot {
@@ -71,7 +73,7 @@ impl Edge {
         origin: Origin,
         spec: Spec,
         inputs: SmallVec<[Option<Edge>; 2]>,
-        saved: Vec<Saved>,
+        saved: SavedValues,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, saved) = (NEXT_ID.fetch_add(1, Relaxed), Mutex::new(Some(saved)));
@@ -79,11 +81,11 @@ impl Edge {
     }
 
     pub(crate) fn leaf(spec: Spec) -> Self {
-        Self::new(Origin::Leaf, spec, SmallVec::new(), Vec::new())
+        Self::new(Origin::Leaf, spec, SmallVec::new(), SavedValues::new())
     }
 
     pub(super) fn gradient(value: &Value, of: Edge) -> Self {
-        Self::new(Origin::Gradient, value.spec(), [value.edge.clone(), Some(of)].into(), Vec::new())
+        Self::new(Origin::Gradient, value.spec(), [value.edge.clone(), Some(of)].into(), SavedValues::new())
     }
 
     #[inline]
@@ -128,7 +130,7 @@ impl Edge {
 
     fn alias(self, layout: Layout) -> Self {
         let spec = Spec { layout, dtype: self.node.spec.dtype, device: self.node.spec.device };
-        Self::new(Origin::Alias, spec, std::iter::once(Some(self)).collect(), Vec::new())
+        Self::new(Origin::Alias, spec, std::iter::once(Some(self)).collect(), SavedValues::new())
     }
 }
 
@@ -154,11 +156,14 @@ impl Node {
     }
 
     #[inline]
-    pub(super) fn saved(&self, retention: Retention) -> Result<Vec<Saved>> {
+    pub(super) fn saved(&self, retention: Retention) -> Result<SavedValues> {
         let mut saved = self.saved.lock();
         let holds_memory = saved.iter().flatten().any(|saved| saved.array.as_immediate().is_none());
-        let values =
-            if retention == Retention::Free && holds_memory { saved.take() } else { saved.clone() };
+        let values = match &*saved {
+            Some(values) if values.is_empty() => Some(SavedValues::new()),
+            _ if retention == Retention::Free && holds_memory => saved.take(),
+            _ => saved.clone(),
+        };
         values.ok_or_else(|| {
             error!(
                 Gradient,
@@ -172,26 +177,32 @@ impl Node {
 
 // A loop, since dropping a long tape recursively would overflow the stack.
 impl Drop for Node {
-    #[inline]
     fn drop(&mut self) {
-        let mut orphans = SmallVec::<[Arc<Node>; 8]>::new();
-        let adopt = |orphans: &mut SmallVec<_>, node: &mut Node| {
-            while let Some(input) = node.inputs.pop() {
-                orphans.extend(input.map(|edge| edge.node));
-            }
-        };
-        adopt(&mut orphans, self);
-        while let Some(orphan) = orphans.pop() {
-            if let Some(mut node) = Arc::into_inner(orphan) {
-                adopt(&mut orphans, &mut node);
+        let mut orphans = Vec::new();
+        let mut next = self.release_inputs(&mut orphans);
+        while let Some(mut node) = next.or_else(|| orphans.pop()) {
+            next = Arc::get_mut(&mut node).and_then(|node| node.release_inputs(&mut orphans));
+        }
+    }
+}
+
+impl Node {
+    /// Lets go of the inputs. Those that it was the last to hold are returned, or added to `more`.
+    #[inline]
+    fn release_inputs(&mut self, more: &mut Vec<Arc<Self>>) -> Option<Arc<Self>> {
+        let mut last = None;
+        for Edge { node, .. } in self.inputs.iter_mut().filter_map(Option::take) {
+            if Arc::strong_count(&node) == 1 {
+                more.extend(last.replace(node));
             }
         }
+        last
     }
 }
 
 /// A node in the making, while its kernel runs.
 pub(crate) struct Recording {
-    saved: Vec<Saved>,
+    saved: SavedValues,
     outputs: usize,
 }
 
@@ -200,7 +211,7 @@ impl Recording {
     #[inline]
     pub(crate) fn begin(primitive: &Primitive, inputs: &[Value]) -> Result<Self> {
         let needs = rules::needs(primitive, inputs);
-        let mut saved = Vec::new();
+        let mut saved = SavedValues::new();
         for (number, input) in inputs.iter().enumerate().filter(|&(number, _)| needs.input(number))
         {
             // Holding on to one row of a buffer that is being filled would make each write copy it.
@@ -209,9 +220,6 @@ impl Recording {
             } else {
                 input.array.clone()
             };
-            if saved.is_empty() {
-                saved.reserve_exact(needs.count(inputs.len()));
-            }
             saved.push(Saved { slot: Slot::Input(number), array });
         }
         Ok(Self { saved, outputs: needs.outputs })
@@ -229,10 +237,10 @@ impl Recording {
             return;
         }
         for (number, output) in outputs.iter().enumerate().take(self.outputs) {
-            self.saved.reserve_exact(1);
             self.saved.push(Saved { slot: Slot::Output(number), array: output.array.clone() });
         }
-        let edges = inputs.iter_mut().map(|input| input.edge.take()).collect();
+        let mut edges = SmallVec::with_capacity(inputs.len());
+        inputs.iter_mut().for_each(|input| edges.push(input.edge.take()));
         outputs[0].edge =
             Some(Edge::new(Origin::Primitive(primitive), outputs[0].spec(), edges, self.saved));
     }

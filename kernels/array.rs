@@ -8,43 +8,51 @@ use super::memory::{Buffer, host_vec};
 use super::{Spec, backend};
 use crate::element::Scalar;
 use crate::error::Result;
-use crate::layout::Layout;
+use crate::layout::{Layout, Region, View};
 use crate::{DType, Device, Element};
 
-/// An immutable array. Cloning shares the buffer.
+/// An immutable array: a buffer, a region of one, or a number. Cloning shares the buffer.
 ///
-/// The layout always lies within the buffer, whose elements are all initialised: layouts change
-/// only through [`View`](crate::layout::View)s, and [`run`](super::run) returns only what it filled.
+/// Arrays are moved several times in each op, so the layout lies behind a pointer that they need
+/// anyway. It is always within the buffer, whose elements are all initialised: layouts change only
+/// through [`View`]s, and [`run`](super::run) returns only what it has filled.
 #[derive(Clone)]
-pub struct Array {
-    layout: Layout,
-    dtype: DType,
-    data: Data,
-}
+pub struct Array(Data);
 
 #[derive(Clone)]
 enum Data {
-    Buffer(Arc<Buffer>),
+    Stored { store: Arc<Store>, region: Option<Arc<Region>> },
     /// Passed to a kernel by value, on any device.
     Immediate(Scalar),
+}
+
+/// A buffer, and the dense array that fills it.
+struct Store {
+    spec: Spec,
+    buffer: Buffer,
 }
 
 impl Array {
     #[inline]
     pub(crate) fn immediate(value: Scalar) -> Self {
-        Self { layout: Layout::default(), dtype: value.dtype(), data: Data::Immediate(value) }
+        Self(Data::Immediate(value))
+    }
+
+    #[inline]
+    fn stored(spec: Spec, buffer: Buffer) -> Self {
+        Self(Data::Stored { store: Arc::new(Store { spec, buffer }), region: None })
     }
 
     pub(crate) fn from_vec<E: Element>(values: Vec<E>, shape: &[usize]) -> Self {
         let layout = Layout::contiguous(shape);
         assert_eq!(values.len(), layout.numel());
-        Self { layout, dtype: E::DTYPE, data: Data::Buffer(Arc::new(Buffer::adopt(values))) }
+        Self::stored(Spec { layout, dtype: E::DTYPE, device: Device::CPU }, Buffer::adopt(values))
     }
 
     /// The elements of a contiguous array of `E`. Waits for the device.
     pub(crate) fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
-        assert!(self.dtype == E::DTYPE && self.layout.is_contiguous());
-        let count = self.layout.numel();
+        assert!(self.dtype() == E::DTYPE && self.layout().is_contiguous());
+        let count = self.layout().numel();
         let mut values = host_vec::<E>(count)?;
         // SAFETY: the array has `count` valid elements in a row, and the vector has room for them.
         unsafe {
@@ -58,43 +66,55 @@ impl Array {
     #[inline]
     pub(super) fn uninit(spec: Spec) -> Result<Self> {
         let buffer = Buffer::uninit(spec.device, spec.layout.numel() * spec.dtype.size())?;
-        Ok(Self { layout: spec.layout, dtype: spec.dtype, data: Data::Buffer(Arc::new(buffer)) })
+        Ok(Self::stored(spec, buffer))
     }
 
-    /// The same buffer under the layout of one of this array's views.
+    /// Applies a view. Fails as [`View::apply`] does. An immediate is the same in any view.
+    pub(crate) fn view(&self, view: View) -> Option<Self> {
+        let Data::Stored { store, region } = &self.0 else { return Some(self.clone()) };
+        Some(self.part(Region::extend(&store.spec.layout, region.as_ref(), view)?))
+    }
+
+    /// The part that a region names. The array is laid out as the region's base.
     #[inline]
-    pub(crate) fn viewed(&self, layout: Layout) -> Self {
-        Self { layout, dtype: self.dtype, data: self.data.clone() }
+    pub(crate) fn part(&self, region: Arc<Region>) -> Self {
+        self.store().map_or_else(|| self.clone(), |store| Self(Data::Stored { store: store.clone(), region: Some(region) }))
     }
 
     #[inline]
     pub(crate) fn layout(&self) -> &Layout {
-        &self.layout
+        match &self.0 {
+            Data::Stored { store, region } => Region::layout_of(region.as_ref(), &store.spec.layout),
+            Data::Immediate(_) => Layout::rank_zero(),
+        }
     }
 
     #[inline]
     pub(crate) fn dtype(&self) -> DType {
-        self.dtype
+        match &self.0 {
+            Data::Stored { store, .. } => store.spec.dtype,
+            Data::Immediate(value) => value.dtype(),
+        }
     }
 
     /// An immediate counts as being on the CPU.
     #[inline]
     pub(crate) fn device(&self) -> Device {
-        self.buffer().map_or(Device::CPU, |buffer| buffer.device())
+        self.store().map_or(Device::CPU, |store| store.spec.device)
     }
 
     #[inline]
     pub(crate) fn as_immediate(&self) -> Option<Scalar> {
-        match self.data {
+        match self.0 {
             Data::Immediate(value) => Some(value),
-            Data::Buffer(_) => None,
+            Data::Stored { .. } => None,
         }
     }
 
     #[inline]
-    fn buffer(&self) -> Option<&Arc<Buffer>> {
-        match &self.data {
-            Data::Buffer(buffer) => Some(buffer),
+    fn store(&self) -> Option<&Arc<Store>> {
+        match &self.0 {
+            Data::Stored { store, .. } => Some(store),
             Data::Immediate(_) => None,
         }
     }
@@ -102,45 +122,47 @@ impl Array {
     /// Whether nothing else refers to the buffer, so that it may be written.
     #[inline]
     pub(crate) fn is_sole_owner(&mut self) -> bool {
-        let alone = self.buffer().is_some_and(|buffer| Arc::strong_count(buffer) == 1);
+        let alone = self.store().is_some_and(|store| Arc::strong_count(store) == 1);
         // Orders our writes after the reads of whoever let go last. There are no weak references.
         fence(Ordering::Acquire);
         alone
     }
 
     pub(crate) fn shares_buffer_with(&self, other: &Self) -> bool {
-        self.buffer().zip(other.buffer()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+        self.store().zip(other.store()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
     }
 
     /// Whether the array is its whole buffer, each element once.
     #[inline]
     pub(crate) fn fills_buffer(&self) -> bool {
-        self.buffer().is_some_and(|buffer| buffer.bytes() == self.bytes()) && self.layout.is_dense()
+        match &self.0 {
+            Data::Stored { region: None, .. } => true,
+            Data::Stored { store, region: Some(region) } => {
+                region.layout.numel() == store.spec.layout.numel() && region.layout.is_dense()
+            }
+            Data::Immediate(_) => false,
+        }
     }
 
     /// Whether this is a small part of a buffer that is written while parts of it are kept.
     #[inline]
     pub(crate) fn pins_contended_buffer(&self) -> bool {
-        self.buffer()
-            .is_some_and(|buffer| buffer.is_contended() && self.bytes() <= buffer.bytes() / 2)
+        self.store().is_some_and(|store| {
+            store.buffer.is_contended() && self.layout().numel() <= store.spec.layout.numel() / 2
+        })
     }
 
     pub(crate) fn mark_contended(&self) {
-        self.buffer().inspect(|buffer| buffer.mark_contended());
-    }
-
-    #[inline]
-    pub(super) fn bytes(&self) -> usize {
-        self.operand().bytes()
+        self.store().inspect(|store| store.buffer.mark_contended());
     }
 
     #[inline]
     pub(super) fn operand(&self) -> Operand<'_> {
-        let source = match &self.data {
-            Data::Buffer(buffer) => Source::Buffer(buffer.address()),
+        let source = match &self.0 {
+            Data::Stored { store, .. } => Source::Buffer(store.buffer.address()),
             Data::Immediate(value) => Source::Immediate(*value),
         };
-        Operand { source, layout: &self.layout, dtype: self.dtype }
+        Operand { source, layout: self.layout(), dtype: self.dtype() }
     }
 }
 

@@ -61,7 +61,7 @@ fn find_memory(
             && donor.layout().matches(&spec.layout)
             && donor.fills_buffer()
         {
-            return Ok(donor.viewed(spec.layout));
+            return Ok(donor.clone());
         }
     }
     Array::uninit(spec)

@@ -43,11 +43,6 @@ impl Needs {
     pub fn input(self, number: usize) -> bool {
         self.inputs >> number.min(63) & 1 == 1
     }
-
-    #[inline]
-    pub fn count(self, inputs: usize) -> usize {
-        (0..inputs).filter(|&number| self.input(number)).count() + self.outputs
-    }
 }
 
 /// What the gradients of the inputs that have history will read.

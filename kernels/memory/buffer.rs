@@ -60,16 +60,6 @@ impl Buffer {
         }
     }
 
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    #[inline]
-    pub fn device(&self) -> Device {
-        self.device
-    }
-
     /// Whether this buffer was made by a write that had to copy, and so is likely to see another.
     #[inline]
     pub fn is_contended(&self) -> bool {

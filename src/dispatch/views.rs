@@ -10,12 +10,12 @@ use crate::layout::{Dims, Layout, Region, View};
 impl Value {
     /// Applies a view. Where no strides express a reshape, the value is copied first.
     pub(crate) fn view(self, view: View) -> Result<Self> {
-        let Some(layout) = view.apply(self.layout()) else {
+        let Some(array) = self.array.view(view.clone()) else {
             let contiguous = Layout::contiguous(self.shape());
             return self.laid_out_as(&contiguous)?.view(view);
         };
         let edge = self.edge.filter(|_| is_recording()).map(|edge| edge.view(view));
-        Ok(Self { array: self.array.viewed(layout), edge })
+        Ok(Self { array, edge })
     }
 
     /// The part that a region names. The value is laid out as the region's base.
@@ -25,7 +25,7 @@ impl Value {
         match region {
             None => Self { array: self.array.clone(), edge: edge.cloned() },
             Some(region) => Self {
-                array: self.array.viewed(region.layout.clone()),
+                array: self.array.part(region.clone()),
                 edge: edge.map(|edge| Edge {
                     region: Some(region.clone()),
                     ..edge.clone().whole(self.layout())

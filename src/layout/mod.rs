@@ -5,6 +5,8 @@ mod overlap;
 mod region;
 mod view;
 
+use smallvec::SmallVec;
+
 pub(crate) use dims::{DimSet, Dims, Strides, broadcast_shapes, check_shape, resolve_dim};
 pub(crate) use region::Region;
 pub(crate) use view::{Split, View};
@@ -18,15 +20,29 @@ pub struct Layout {
 }
 
 impl Clone for Layout {
-    // `SmallVec::clone` copies element by element, which shows in the cost of a tiny op.
     #[inline]
     fn clone(&self) -> Self {
-        let (shape, strides) = (Dims::from_slice(&self.shape), Strides::from_slice(&self.strides));
-        Self { shape, strides, offset: self.offset }
+        Self { shape: small(&self.shape), strides: small(&self.strides), offset: self.offset }
     }
 }
 
+/// `SmallVec::from_slice` without its call to `memcpy`, which shows in the cost of a tiny op.
+#[inline]
+fn small<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+    if items.len() > 4 {
+        return SmallVec::from_slice(items);
+    }
+    SmallVec::from_buf_and_len(std::array::from_fn(|i| items.get(i).copied().unwrap_or_default()), items.len())
+}
+
 impl Layout {
+    /// One element, at the start of its buffer.
+    #[inline]
+    pub fn rank_zero() -> &'static Self {
+        static LAYOUT: Layout = Layout { shape: Dims::new_const(), strides: Strides::new_const(), offset: 0 };
+        &LAYOUT
+    }
+
     /// Row-major, with no gaps.
     #[inline]
     pub fn contiguous(shape: &[usize]) -> Self {
@@ -37,12 +53,12 @@ impl Layout {
     #[inline]
     pub fn dense(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
         let mut strides = Strides::from_elem(0, shape.len());
-        let mut stride = 1;
+        let (slots, mut stride) = (&mut strides[..], 1);
         for dim in order.rev() {
-            strides[dim] = stride as isize;
+            slots[dim] = stride as isize;
             stride *= shape[dim].max(1);
         }
-        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+        Self { shape: small(shape), strides, offset: 0 }
     }
 
     /// The layout of a result computed from `inputs`: dense, and nested as they are, so that a
@@ -106,13 +122,12 @@ impl Layout {
     /// Whether the two put every element in the same place.
     #[inline]
     pub fn matches(&self, other: &Self) -> bool {
-        let same_dim = |dim: usize| {
-            let size = self.shape[dim];
-            size == other.shape[dim] && (size == 1 || self.strides[dim] == other.strides[dim])
-        };
-        let same_places = self.rank() == other.rank()
+        let (shape, other_shape) = (&self.shape[..], &other.shape[..]);
+        let strides = self.strides.iter().zip(&other.strides);
+        let mut dims = shape.iter().zip(other_shape).zip(strides);
+        let same_places = shape.len() == other_shape.len()
             && self.offset == other.offset
-            && (0..self.rank()).all(same_dim);
+            && dims.all(|((&size, &other), (a, b))| size == other && (a == b || size == 1));
         same_places || (self.numel() == 0 && self.shape == other.shape)
     }
 
