@@ -85,7 +85,12 @@ impl Edge {
     }
 
     pub(super) fn gradient(value: &Value, of: Edge) -> Self {
-        Self::new(Origin::Gradient, value.spec(), [value.edge.clone(), Some(of)].into(), SavedValues::new())
+        Self::new(
+            Origin::Gradient,
+            value.spec(),
+            [value.edge.clone(), Some(of)].into(),
+            SavedValues::new(),
+        )
     }
 
     #[inline]

@@ -21,7 +21,10 @@ pub struct Array(Data);
 
 #[derive(Clone)]
 enum Data {
-    Stored { store: Arc<Store>, region: Option<Arc<Region>> },
+    Stored {
+        store: Arc<Store>,
+        region: Option<Arc<Region>>,
+    },
     /// Passed to a kernel by value, on any device.
     Immediate(Scalar),
 }
@@ -34,7 +37,7 @@ struct Store {
 
 impl Array {
     #[inline]
-    pub(crate) fn immediate(value: Scalar) -> Self {
+    pub(crate) const fn immediate(value: Scalar) -> Self {
         Self(Data::Immediate(value))
     }
 
@@ -78,13 +81,18 @@ impl Array {
     /// The part that a region names. The array is laid out as the region's base.
     #[inline]
     pub(crate) fn part(&self, region: Arc<Region>) -> Self {
-        self.store().map_or_else(|| self.clone(), |store| Self(Data::Stored { store: store.clone(), region: Some(region) }))
+        self.store().map_or_else(
+            || self.clone(),
+            |store| Self(Data::Stored { store: store.clone(), region: Some(region) }),
+        )
     }
 
     #[inline]
     pub(crate) fn layout(&self) -> &Layout {
         match &self.0 {
-            Data::Stored { store, region } => Region::layout_of(region.as_ref(), &store.spec.layout),
+            Data::Stored { store, region } => {
+                Region::layout_of(region.as_ref(), &store.spec.layout)
+            }
             Data::Immediate(_) => Layout::rank_zero(),
         }
     }

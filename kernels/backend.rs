@@ -2,7 +2,7 @@
 
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
-use super::{Compute, Pattern, Program, Reduction, RowOp, Write};
+use super::{Compute, Demand, Pattern, Program, Reduction, RowOp, Write};
 use crate::DType;
 use crate::element::Scalar;
 use crate::error::Result;
@@ -48,7 +48,7 @@ impl Operand<'_> {
 /// # Safety
 /// Every `unsafe` method has the same contract. Operands lie within live buffers of this device,
 /// and inputs are initialised. Nothing else reads or writes an output meanwhile, and an output
-/// overlaps neither itself nor an input, except where a method says so. No output is empty.
+/// overlaps neither itself nor an input, except where a method says so. Some output is not empty.
 ///
 /// In return, a method that succeeds has initialised every element of its outputs, and one that
 /// fails has left those that it was to update as they were. A device that finds a bad index only
@@ -106,6 +106,9 @@ pub trait Backend: Allocator + Sync {
 
     /// The mask is contiguous, and the output `[rank, count]` has room for exactly its true ones.
     unsafe fn nonzero(&self, mask: Operand, output: Operand) -> Result<()>;
+
+    /// Reports an element that is not zero, with its row-major position: the first, on the CPU.
+    unsafe fn check(&self, demand: Demand, flaws: Operand) -> Result<()>;
 
     /// Puts `a @ b` into a contiguous output, or adds it. All three have one dtype and the same
     /// batch dims, and the inner size is not zero. `a` and `b` may have any strides.

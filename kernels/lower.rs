@@ -20,25 +20,19 @@ pub fn run<const N: usize>(
     primitive: &Primitive,
     inputs: &mut [impl AsRef<Array> + AsMut<Array>],
 ) -> Result<[Array; N]> {
-    let spec = primitive.infer(inputs)?;
-    let device = spec.device;
-    let mut outputs = [const { None }; N];
-    for output in &mut outputs[..N - 1] {
-        *output = Some(find_memory(primitive, spec.clone(), inputs)?);
+    let mut outputs = [const { Array::immediate(Scalar::Int(0)) }; N];
+    for (number, output) in outputs.iter_mut().enumerate() {
+        *output = find_memory(primitive, primitive.infer(inputs, number)?, inputs)?;
     }
-    outputs[N - 1] = Some(find_memory(primitive, spec, inputs)?);
-    let outputs = outputs.map(|output| output.expect("every output was just filled in"));
-
-    if outputs[0].layout().numel() > 0 {
+    let first = inputs.first().map(AsRef::as_ref);
+    let mut results = outputs.iter().chain(first.filter(|_| N == 0));
+    if let Some(result) = results.find(|result| !result.layout().shape.contains(&0)) {
         let mut sources = SmallVec::<[Operand; 6]>::new();
         inputs.iter().for_each(|input| sources.push(input.as_ref().operand()));
         let targets = outputs.each_ref().map(Array::operand);
         // SAFETY: arrays are valid operands. `find_memory` gave each output a buffer that is new,
         // or that belongs to one input alone, in a role where the kernel allows that.
-        let bytes = unsafe {
-            lower(primitive, device, inputs.first().map(AsRef::as_ref), &sources, &targets)?
-        };
-        count_kernel(bytes);
+        count_kernel(unsafe { lower(primitive, result.device(), first, &sources, &targets)? });
     }
     Ok(outputs)
 }
@@ -78,7 +72,7 @@ unsafe fn lower(
     inputs: &[Operand],
     outputs: &[Operand],
 ) -> Result<usize> {
-    let (on, output) = (backend(device), outputs[0]);
+    let (on, output) = (backend(device), *outputs.first().unwrap_or_else(|| &inputs[0]));
     let bytes = |operands: &[Operand]| operands.iter().map(Operand::bytes).sum::<usize>();
     // SAFETY: the caller's promise, and `infer`'s shapes, meet each kernel's contract.
     unsafe {
@@ -121,6 +115,7 @@ unsafe fn lower(
                 on.last_picks(&Indexing::new(picks, &table, output.layout, inputs)?, output)?;
             }
             Primitive::Nonzero { .. } => on.nonzero(inputs[0], output)?,
+            Primitive::Check(demand) => on.check(demand, inputs[0])?,
             Primitive::Matmul => matmul(on, inputs, output)?,
             Primitive::Rows { op, dim } => on.rows(op, dim, inputs, output)?,
         }

@@ -87,6 +87,7 @@ pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
         Primitive::Create { .. }
         | Primitive::Fused { .. }
         | Primitive::LastPicks { .. }
+        | Primitive::Check(_)
         | Primitive::Nonzero { .. } => no_derivative(to),
     }
 }

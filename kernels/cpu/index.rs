@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::kernels::backend::Operand;
 use crate::kernels::indexing::Indexing;
 use crate::kernels::walk::{Run, Walk};
-use crate::kernels::{Write, host_vec};
+use crate::kernels::{Demand, Write, host_vec};
 use crate::{DType, Element};
 
 const TABLE: usize = Indexing::TABLE;
@@ -292,5 +292,17 @@ pub unsafe fn nonzero(mask: Operand, output: Operand) {
             unsafe { coordinates.add(dim * count + found).write((position % size) as i64) };
             position /= size;
         }
+    }
+}
+
+/// # Safety
+/// As for `Backend::check`.
+pub unsafe fn check(demand: Demand, flaws: Operand) -> Result<()> {
+    // SAFETY: the flaws are contiguous.
+    let read =
+        |position: usize| unsafe { Cursor::new(&flaws).offset(position as isize).read::<i64>() };
+    match (0..flaws.layout.numel()).find(|&position| read(position) != 0) {
+        Some(position) => Err((demand.explain)(read(position), position, &flaws.layout.shape)),
+        None => Ok(()),
     }
 }

@@ -20,7 +20,7 @@ pub use threads::{num_threads, set_num_threads};
 use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
-use super::{Compute, Pattern, Program, Reduction, RowOp, Write};
+use super::{Compute, Demand, Pattern, Program, Reduction, RowOp, Write};
 use crate::error::Result;
 use crate::layout::DimSet;
 
@@ -137,6 +137,10 @@ impl Backend for Cpu {
     unsafe fn nonzero(&self, mask: Operand, output: Operand) -> Result<()> {
         unsafe { index::nonzero(mask, output) };
         Ok(())
+    }
+
+    unsafe fn check(&self, demand: Demand, flaws: Operand) -> Result<()> {
+        unsafe { index::check(demand, flaws) }
     }
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {

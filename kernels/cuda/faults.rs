@@ -1,4 +1,4 @@
-//! Bad indices, which a kernel finds after its call has returned.
+//! Bad indices and values, which a kernel finds after its call has returned.
 //!
 //! Each thread has a record in mapped host memory. A kernel writes to it only when something is
 //! wrong, and the host looks at it whenever it has waited for the stream anyway.
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::driver::{Mapped, Stream};
 use super::launch::{Call, Field, Shape};
 use crate::error::Result;
-use crate::kernels::Negatives;
+use crate::kernels::{Demand, Explain, Negatives};
 
 /// The `Fault` of `faults.cuh`.
 #[repr(C)]
@@ -23,6 +23,7 @@ struct Fault {
     dim: u64,
     op: u64,
     op_len: u64,
+    explain: u64,
     counts_from_end: u64,
     rank: u64,
     sizes: [u64; 64],
@@ -48,10 +49,14 @@ impl Record {
             let start = ptr::with_exposed_provenance(fault.op as usize);
             str::from_utf8_unchecked(slice::from_raw_parts(start, fault.op_len as usize))
         };
-        let negatives =
-            if fault.counts_from_end == 0 { Negatives::Refused } else { Negatives::FromEnd };
+        // SAFETY: likewise, the address of the `Watch`'s function.
+        let explain = unsafe {
+            mem::transmute::<*const (), Explain>(ptr::with_exposed_provenance(
+                fault.explain as usize,
+            ))
+        };
         let shape = &fault.sizes.map(|size| size as usize)[..fault.rank as usize];
-        Err(negatives.out_of_range(fault.index, fault.dim as usize, shape).blame(op))
+        Err(explain(fault.index, fault.dim as usize, shape).blame(op))
     }
 }
 
@@ -86,7 +91,7 @@ thread_local! {
 /// What a kernel needs to check indices into `shape`. It must outlive the launch.
 pub struct Watch<'a> {
     lease: Rc<Lease>,
-    op: &'static str,
+    demand: Demand,
     negatives: Negatives,
     shape: &'a [usize],
 }
@@ -94,7 +99,9 @@ pub struct Watch<'a> {
 impl Field for &Watch<'_> {
     fn add_to(self, call: &mut Call) {
         call.field(self.lease.record.0.device);
-        call.field(self.op.as_ptr().expose_provenance()).field(self.op.len());
+        let Demand { op, explain } = self.demand;
+        call.field(op.as_ptr().expose_provenance()).field(op.len());
+        call.field((explain as *const ()).expose_provenance());
         call.field(self.negatives == Negatives::FromEnd).field(Shape(self.shape));
     }
 }
@@ -107,8 +114,26 @@ impl Faults {
         negatives: Negatives,
         shape: &'a [usize],
     ) -> Result<Watch<'a>> {
+        let explain: Explain = match negatives {
+            Negatives::Refused => {
+                |index, dim, shape| Negatives::Refused.out_of_range(index, dim, shape)
+            }
+            Negatives::FromEnd => {
+                |index, dim, shape| Negatives::FromEnd.out_of_range(index, dim, shape)
+            }
+        };
+        Ok(Watch { negatives, ..self.watch_values(stream, Demand { op, explain }, shape)? })
+    }
+
+    /// For a kernel that calls `report` itself.
+    pub fn watch_values<'a>(
+        &self,
+        stream: &Stream,
+        demand: Demand,
+        shape: &'a [usize],
+    ) -> Result<Watch<'a>> {
         let lease = self.own_lease().map_or_else(|| self.new_lease(stream), Ok)?;
-        Ok(Watch { lease, op, negatives, shape })
+        Ok(Watch { lease, demand, negatives: Negatives::Refused, shape })
     }
 
     /// Waits for the stream, and reports this thread's fault, or else that of an ended thread.

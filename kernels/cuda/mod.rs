@@ -5,6 +5,7 @@
 //! handed out again as soon as its last kernel is queued.
 
 mod blas;
+mod check;
 mod compiler;
 mod disk_cache;
 mod driver;
@@ -26,7 +27,7 @@ use std::sync::OnceLock;
 use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache, Buffer};
-use super::{Compute, Pattern, Program, Reduction, RowOp, Write};
+use super::{Compute, Demand, Pattern, Program, Reduction, RowOp, Write};
 use crate::device::{Device, Processor};
 use crate::error::{Result, error};
 use crate::layout::DimSet;
@@ -169,6 +170,10 @@ impl Backend for Gpu {
 
     unsafe fn nonzero(&self, mask: Operand, output: Operand) -> Result<()> {
         unsafe { nonzero::run(self, mask, output) }
+    }
+
+    unsafe fn check(&self, demand: Demand, flaws: Operand) -> Result<()> {
+        unsafe { check::run(self, demand, flaws) }
     }
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {

@@ -15,10 +15,10 @@ pub struct Spec {
 }
 
 impl Primitive {
-    /// Describes the output. Ops check their own arguments; what is checked here is what they all
+    /// Describes one of the outputs. Ops check their own arguments; what is checked here is what they all
     /// share: devices, broadcasting and the limits on size.
     #[inline]
-    pub fn infer(&self, inputs: &[impl AsRef<Array>]) -> Result<Spec> {
+    pub fn infer(&self, inputs: &[impl AsRef<Array>], _output: usize) -> Result<Spec> {
         let mut device = common_device(inputs)?;
         let input = |number: usize| inputs[number].as_ref();
         let shapes = |from: usize| inputs[from..].iter().map(|x| &x.as_ref().layout().shape[..]);
@@ -57,7 +57,7 @@ impl Primitive {
                 let shape = picks.shape(&input(0).layout().shape, shapes(1))?;
                 (Layout::contiguous(&shape), input(0).dtype())
             }
-            Self::Update { .. } => (input(0).layout().clone(), input(0).dtype()),
+            Self::Update { .. } | Self::Check(_) => (input(0).layout().clone(), input(0).dtype()),
             Self::LastPicks { .. } => {
                 (Layout::contiguous(&broadcast_shapes(shapes(0))?), DType::Bool)
             }

@@ -11,7 +11,7 @@ pub use picks::{Negatives, Picks};
 use super::{Function, Philox, Program};
 use crate::element::Scalar;
 use crate::layout::{DimSet, Dims, Region, Split, Strides};
-use crate::{DType, Device};
+use crate::{DType, Device, Error};
 
 /// What to compute. Each variant's comment lists its inputs. Views are not here: they compute
 /// nothing.
@@ -40,11 +40,23 @@ pub enum Primitive {
     LastPicks { picks: Picks, shape: Dims },
     /// `mask`: the coordinates of its `count` true elements, as `[rank, count]`.
     Nonzero { count: usize },
+    /// `flaws`, contiguous integers or `bool`s, which must all be zero. No outputs.
+    Check(Demand),
     /// `a, b` or `a, b, addend`: products of matrices with equal batch dims.
     Matmul,
     /// See [`RowOp`]. Rows run along `dim`.
     Rows { op: RowOp, dim: usize },
 }
+
+/// What an op asks of its values. On CUDA a breach is reported by the next read, like a bad index.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    pub op: &'static str,
+    pub explain: Explain,
+}
+
+/// Words a fault, given the offending value, where it lies, and the shape that it lies in.
+pub type Explain = fn(i64, usize, &[usize]) -> Error;
 
 /// The values of a new array, by row-major position `i`.
 #[derive(Clone, Copy, Debug)]
@@ -129,6 +141,7 @@ impl Primitive {
             Self::Update { picks: None, .. } => "slice_add",
             Self::LastPicks { .. } => "last_picks",
             Self::Nonzero { .. } => "nonzero",
+            Self::Check(_) => "check",
             Self::Matmul => "matmul",
             Self::Rows { op, .. } => match op {
                 RowOp::Softmax | RowOp::SoftmaxBackward => "softmax",

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Value, apply, is_recorded};
+use super::{Value, apply, apply_many, is_recorded};
 use crate::element::Scalar;
 use crate::error::Result;
 use crate::kernels::{
-    Function, Pattern, Picks, Primitive, Program, Reduction, RowOp, Spec, Step, Write,
+    Demand, Function, Pattern, Picks, Primitive, Program, Reduction, RowOp, Spec, Step, Write,
 };
 use crate::layout::{DimSet, Dims, Layout, Region, Split};
 use crate::{DType, Device};
@@ -228,6 +228,13 @@ impl Value {
         };
         let count = apply(sum, &mut [mask.clone()])?.to_vec::<i64>()?[0] as usize;
         apply(Primitive::Nonzero { count }, &mut [mask])
+    }
+
+    /// An error unless all of these integers or `bool`s are zero. It never waits for the device,
+    /// so on CUDA the error comes from the next read.
+    pub(crate) fn refuse_any(self, demand: Demand) -> Result<()> {
+        let layout = Layout::contiguous(self.shape());
+        apply_many(Primitive::Check(demand), &mut [self.laid_out_as(&layout)?]).map(|[]| ())
     }
 
     pub(crate) fn matmul(self, other: Self) -> Result<Self> {

@@ -32,14 +32,18 @@ fn small<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
     if items.len() > 4 {
         return SmallVec::from_slice(items);
     }
-    SmallVec::from_buf_and_len(std::array::from_fn(|i| items.get(i).copied().unwrap_or_default()), items.len())
+    SmallVec::from_buf_and_len(
+        std::array::from_fn(|i| items.get(i).copied().unwrap_or_default()),
+        items.len(),
+    )
 }
 
 impl Layout {
     /// One element, at the start of its buffer.
     #[inline]
     pub fn rank_zero() -> &'static Self {
-        static LAYOUT: Layout = Layout { shape: Dims::new_const(), strides: Strides::new_const(), offset: 0 };
+        static LAYOUT: Layout =
+            Layout { shape: Dims::new_const(), strides: Strides::new_const(), offset: 0 };
         &LAYOUT
     }
 

@@ -1,0 +1,64 @@
+//! Each op's name, and the function that it stands for.
+
+use gradtape::prelude::*;
+
+use crate::arguments::Arguments;
+use crate::protocol::Failure;
+
+/// What a function returns, as the results of a step.
+trait Results {
+    fn list(self) -> Vec<Tensor>;
+}
+
+impl Results for () {
+    fn list(self) -> Vec<Tensor> {
+        Vec::new()
+    }
+}
+
+impl Results for Tensor {
+    fn list(self) -> Vec<Tensor> {
+        vec![self]
+    }
+}
+
+impl Results for (Tensor, Tensor) {
+    fn list(self) -> Vec<Tensor> {
+        vec![self.0, self.1]
+    }
+}
+
+impl Results for Vec<Tensor> {
+    fn list(self) -> Vec<Tensor> {
+        self
+    }
+}
+
+/// Arms of `"name" => call`, after lists of functions that are called alike.
+macro_rules! calls {
+    ($op:ident, $(for $function:ident in [$($name:ident)*] => $call:expr;)* ; $($pattern:pat => $single:expr,)*) => {{
+        $($(if $op == stringify!($name) {
+            use ops::$name as $function;
+            return Ok(Some($call?.list()));
+        })*)*
+        match $op {
+            $($pattern => Ok(Some($single?.list())),)*
+            _ => Ok(None),
+        }
+    }};
+}
+
+mod networks;
+mod pointwise;
+mod products;
+mod reductions;
+mod views;
+
+/// The results, or `None` for an op of another family.
+type Called = Result<Option<Vec<Tensor>>, Failure>;
+
+pub fn call(op: &str, arguments: &Arguments) -> Result<Vec<Tensor>, Failure> {
+    let families = [networks::call, pointwise::call, products::call, reductions::call, views::call];
+    let found = families.iter().find_map(|call| call(op, arguments).transpose());
+    found.unwrap_or_else(|| Err(Failure::Unsupported(format!("the op `{op}`"))))
+}
