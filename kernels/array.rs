@@ -52,6 +52,18 @@ impl Array {
         Self::stored(Spec { layout, dtype: E::DTYPE, device: Device::CPU }, Buffer::adopt(values))
     }
 
+    /// The elements of a contiguous array of `E` on the CPU, where they lie.
+    pub(crate) fn as_slice<E: Element>(&self) -> &[E] {
+        assert!(
+            self.dtype() == E::DTYPE && self.layout().is_contiguous() && self.device().is_cpu()
+        );
+        let Source::Buffer(_) = self.operand().source else { return &[] };
+        let start = std::ptr::with_exposed_provenance(self.operand().address());
+        // SAFETY: the elements are valid, aligned and in a row. A buffer is written only through
+        // its sole owner, by `&mut`, and so not while this one is borrowed.
+        unsafe { std::slice::from_raw_parts(start, self.layout().numel()) }
+    }
+
     /// The elements of a contiguous array of `E`. Waits for the device.
     pub(crate) fn to_vec<E: Element>(&self) -> Result<Vec<E>> {
         assert!(self.dtype() == E::DTYPE && self.layout().is_contiguous());

@@ -61,7 +61,7 @@ pub use half::{bf16, f16};
 pub use index::{Index, NewAxis};
 pub use kernels::{Counters, MemoryStats, num_threads, set_num_threads, thread_counters};
 pub use rng::Rng;
-pub use tensor::Tensor;
+pub use tensor::{Snapshot, Tensor};
 
 /// What nearly every program needs: `use gradtape::prelude::*`.
 pub mod prelude {

@@ -141,6 +141,23 @@ impl ReducedDims {
             .map_or_else(|| Ok((0..rank).collect()), |dims| DimSet::resolve(dims, rank))
     }
 
+    /// The dims in the order given, or `None` for `..`.
+    pub(crate) fn as_list(&self) -> Option<&[i64]> {
+        self.dims.as_deref()
+    }
+
+    /// One dim, or `None` for `..`.
+    pub(crate) fn single(&self) -> Result<Option<i64>> {
+        match self.as_list() {
+            None => Ok(None),
+            Some(&[dim]) => Ok(Some(dim)),
+            Some(dims) => Err(error!(
+                Argument,
+                "the dims are {dims:?}; use one dim, or `..` for the flattened tensor"
+            )),
+        }
+    }
+
     /// The dims to reduce. As in PyTorch, an empty list stands for all of them.
     pub(crate) fn resolve(&self, rank: usize) -> Result<DimSet> {
         let listed = self.listed(rank)?;

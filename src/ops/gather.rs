@@ -1,21 +1,24 @@
-//! Reading and adding at the positions that an integer tensor lists along one dim.
+//! Reading the positions that an integer tensor lists.
 //!
-//! Indices are `i32` or `i64`, and may not be negative. On CUDA, one that is out of range is
-//! reported by the next call that reads from the device. Sums over repeated indices are done in
-//! a fixed order, so they repeat bit for bit.
+//! Indices are `i32` or `i64`. On CUDA, one that is out of range is reported by the next call that
+//! reads from the device. Each op's gradient is a `scatter_add`.
 
-use super::arithmetic::check_factor;
-use super::{atleast_1d, copy};
-use crate::args::{Int, Number};
-use crate::dispatch::{Selection, Value};
-use crate::element::Scalar;
+use super::compare::check_mask;
+use super::{atleast_1d, broadcast_tensors, expand};
+use crate::args::{Axes, Int};
+use crate::dispatch::Selection;
 use crate::error::{Result, ensure, op};
-use crate::kernels::{Function, Negatives, Picks, Write};
-use crate::layout::{DimSet, Dims, View, resolve_dim};
-use crate::{DType, Tensor};
+use crate::kernels::{Negatives, Picks};
+use crate::layout::{DimSet, Dims, View, broadcast_shapes, resolve_dim};
+use crate::{DType, Tensor, ix};
 
 /// `index`, in the given shape, as picks along `dim`.
-fn along(name: &'static str, dim: usize, index: &Tensor, shape: &[usize]) -> Result<Selection> {
+pub(super) fn along(
+    name: &'static str,
+    dim: usize,
+    index: &Tensor,
+    shape: &[usize],
+) -> Result<Selection> {
     let dtype = index.dtype();
     ensure!(
         matches!(dtype, DType::I32 | DType::I64),
@@ -28,7 +31,12 @@ fn along(name: &'static str, dim: usize, index: &Tensor, shape: &[usize]) -> Res
 }
 
 /// A vector of indices as picks of whole slices along `dim`.
-fn slices(name: &'static str, input: &Tensor, dim: usize, index: &Tensor) -> Result<Selection> {
+pub(super) fn slices(
+    name: &'static str,
+    input: &Tensor,
+    dim: usize,
+    index: &Tensor,
+) -> Result<Selection> {
     ensure!(
         index.ndim() <= 1,
         Shape,
@@ -41,7 +49,12 @@ fn slices(name: &'static str, input: &Tensor, dim: usize, index: &Tensor) -> Res
 }
 
 /// The corner of `tensor` that is as large as `index`, in all dims but `except`.
-fn corner(role: &str, tensor: &Tensor, index: &Tensor, except: Option<usize>) -> Result<Tensor> {
+pub(super) fn corner(
+    role: &str,
+    tensor: &Tensor,
+    index: &Tensor,
+    except: Option<usize>,
+) -> Result<Tensor> {
     let (mut corner, index) = (atleast_1d(tensor)?, atleast_1d(index)?);
     let (shape, index_shape) = (tensor.shape(), index.shape());
     ensure!(
@@ -63,17 +76,7 @@ fn corner(role: &str, tensor: &Tensor, index: &Tensor, except: Option<usize>) ->
     Ok(corner)
 }
 
-fn check_same_dtype(target: &Tensor, source: &Tensor) -> Result<()> {
-    let (needed, given) = (target.dtype(), source.dtype());
-    ensure!(
-        needed == given,
-        DType,
-        "the source is {given} and the target {needed}; convert one with `to`"
-    );
-    Ok(())
-}
-
-/// The slices of `dim` that a vector of indices lists. The gradient is a [`scatter_add`].
+/// The slices of `dim` that a vector of indices lists. None may be negative.
 ///
 #[doc = example!("Tensor::new([[1, 2], [3, 4]]).index_select(0, &Tensor::new([1, 1, 0]))" => "[[3, 4], [3, 4], [1, 2]]")]
 pub fn index_select(input: &Tensor, dim: impl Int, index: &Tensor) -> Result<Tensor> {
@@ -113,141 +116,69 @@ fn gather_elements(input: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor>
     Tensor::from_value(table.value().gather(selection)?.reshape(index.shape())?)
 }
 
-/// A copy of `input` after [`scatter_add_`].
+/// Lets indices count from the end.
+pub(super) fn from_either_end(selection: Selection) -> Selection {
+    Selection { picks: Picks { negatives: Negatives::FromEnd, ..selection.picks }, ..selection }
+}
+
+/// The elements at row-major positions, which may count from the end, in the shape of `index`.
 ///
-#[doc = example!("let (index, source) = (Tensor::new([0, 2, 0]), Tensor::new([1, 2, 3]))"; "Tensor::new([0, 0, 0]).scatter_add(0, &index, &source)" => "[4, 0, 2]")]
-pub fn scatter_add(
-    input: &Tensor,
-    dim: impl Int,
-    index: &Tensor,
-    source: &Tensor,
-) -> Result<Tensor> {
-    op("scatter_add", || {
-        on_copy(input, |output| {
-            scatter_elements("scatter_add", output, dim.to_i64(), index, source)
-        })
+#[doc = example!("Tensor::new([[1, 2], [3, 4]]).take(&Tensor::new([-1, 0]))" => "[4, 1]")]
+pub fn take(input: &Tensor, index: &Tensor) -> Result<Tensor> {
+    op("take", || {
+        let selection = from_either_end(along("take", 0, index, index.shape())?);
+        Tensor::from_value(input.value().reshape(&[input.numel()])?.gather(selection)?)
     })
 }
 
-/// `target[i][index[i][j]] += source[i][j]` for `dim` 1, and likewise for others. All three have
-/// one rank, and `index` is no larger than `source`, nor than `target` in the other dims.
+/// [`gather`], where the two broadcast in the other dims and indices may count from the end. It
+/// goes with `argmax` and `argsort`. With `..` for the dim, both are flattened.
 ///
-#[doc = example!("let x = Tensor::new([10, 20])"; "x.scatter_add_(0, &Tensor::new([1, 1]), &Tensor::new([1, 2]))"; "x" => "[10, 23]")]
-pub fn scatter_add_(target: &Tensor, dim: impl Int, index: &Tensor, source: &Tensor) -> Result<()> {
-    op("scatter_add_", || scatter_elements("scatter_add_", target, dim.to_i64(), index, source))
-}
-
-fn scatter_elements(
-    name: &'static str,
-    target: &Tensor,
-    dim: i64,
-    index: &Tensor,
-    source: &Tensor,
-) -> Result<()> {
-    let dim = resolve_dim(dim, target.ndim())?;
-    check_same_dtype(target, source)?;
-    if index.numel() == 0 {
-        let nothing = |tensor| {
-            Ok::<_, crate::Error>(
-                atleast_1d(tensor)?
-                    .viewed(View::narrow(0, 0, 0))
-                    .viewed(View::Reshape([0][..].into())),
-            )
-        };
-        return nothing(target)?.write(None, Write::Add, nothing(source)?.value());
-    }
-    let (table, values) =
-        (corner("target", target, index, Some(dim))?, corner("source", source, index, None)?);
-    table.write(Some(along(name, dim, index, values.shape())?), Write::Add, values.value())
-}
-
-/// A copy of `input` after [`index_add_`].
-///
-#[doc = example!("let (index, source) = (Tensor::new([1, 1]), Tensor::new([[1, 2], [3, 4]]))"; "source.zeros_like().index_add(0, &index, &source)" => "[[0, 0], [4, 6]]")]
-pub fn index_add(input: &Tensor, dim: impl Int, index: &Tensor, source: &Tensor) -> Result<Tensor> {
-    op("index_add", || index_add_scaled(input, dim, index, source, 1))
-}
-
-/// Adds slice `i` of `source` to slice `index[i]` of `target`, along `dim`. The index is a vector,
-/// and the two tensors agree in dtype and in their other sizes.
-///
-#[doc = example!("let x = Tensor::new([10, 20])"; "x.index_add_(0, &Tensor::new([1]), &Tensor::new([5]))"; "x" => "[10, 25]")]
-pub fn index_add_(target: &Tensor, dim: impl Int, index: &Tensor, source: &Tensor) -> Result<()> {
-    op("index_add_", || index_add_scaled_(target, dim, index, source, 1))
-}
-
-/// [`index_add`] of `alpha * source`.
-///
-#[doc = example!("Tensor::new([10, 20]).index_add_scaled(0, &Tensor::new([1]), &Tensor::new([5]), -2)" => "[10, 10]")]
-pub fn index_add_scaled(
-    input: &Tensor,
-    dim: impl Int,
-    index: &Tensor,
-    source: &Tensor,
-    alpha: impl Number,
-) -> Result<Tensor> {
-    op("index_add_scaled", || {
-        on_copy(input, |output| {
-            add_slices(output, dim.to_i64(), index, source, alpha.into_scalar())
-        })
+#[doc = example!("let x = Tensor::new([[1, 5], [4, 3]])"; "x.take_along_dim(&x.argmax(keep(1)), 1)" => "[[5], [4]]")]
+pub fn take_along_dim(input: &Tensor, indices: &Tensor, dim: impl Axes) -> Result<Tensor> {
+    op("take_along_dim", || match dim.to_reduced().single()? {
+        Some(dim) => take_along(input, indices, input.existing_dim(dim)?),
+        None => take(input, &super::flatten(indices, 0, -1)?),
     })
 }
 
-/// [`index_add_`] of `alpha * source`.
-///
-#[doc = example!("let x = Tensor::new([10, 20])"; "x.index_add_scaled_(0, &Tensor::new([0]), &Tensor::new([5]), 2)"; "x" => "[20, 20]")]
-pub fn index_add_scaled_(
-    target: &Tensor,
-    dim: impl Int,
-    index: &Tensor,
-    source: &Tensor,
-    alpha: impl Number,
-) -> Result<()> {
-    op("index_add_scaled_", || add_slices(target, dim.to_i64(), index, source, alpha.into_scalar()))
-}
-
-fn add_slices(
-    target: &Tensor,
-    dim: i64,
-    index: &Tensor,
-    source: &Tensor,
-    alpha: Scalar,
-) -> Result<()> {
-    let dim = resolve_dim(dim, target.ndim())?;
-    check_same_dtype(target, source)?;
-    let selection = slices("index_add", target, dim, index)?;
-    let (table, source) = (atleast_1d(target)?, atleast_1d(source)?);
-    let mut expected = Dims::from_slice(table.shape());
-    expected[dim] = index.numel();
+fn take_along(input: &Tensor, indices: &Tensor, dim: usize) -> Result<Tensor> {
+    let (shape, given) = (input.shape(), indices.shape());
     ensure!(
-        source.shape() == &expected[..],
+        shape.len() == given.len(),
         Shape,
-        "the source has shape {:?}; for {} indices into dim {dim} of shape {:?}, use {expected:?}",
-        source.shape(),
-        index.numel(),
-        target.shape()
+        "the indices have shape {given:?} and the input {shape:?}; give them the same number of dims"
     );
-    let mut values: Value = source.value();
-    if check_factor(alpha, target.dtype())?.to::<f64>() != 1.0 {
-        values = values.with(Function::Mul, alpha)?;
-    }
-    table.write(Some(selection), Write::Add, values)
+    let others = [shape, given].map(|shape| DimSet::from_iter([dim]).collapse(shape));
+    let mut table = broadcast_shapes(others.iter().map(|shape| &shape[..]))?;
+    table[dim] = shape[dim];
+    let selection = from_either_end(along("take_along_dim", dim, indices, given)?);
+    Tensor::from_value(expand(input, &table[..])?.value().gather(selection)?)
 }
 
-/// The out-of-place form of a write.
-pub(super) fn on_copy(input: &Tensor, write: impl FnOnce(&Tensor) -> Result<()>) -> Result<Tensor> {
-    let output = copy(input)?;
-    write(&output)?;
-    Ok(output)
+/// The elements where a `bool` mask is true, as a vector. The two broadcast. Waits for the device.
+///
+#[doc = example!("let x = Tensor::new([[1, 5], [4, 2]])"; "x.masked_select(&x.gt(3))" => "[5, 4]")]
+pub fn masked_select(input: &Tensor, mask: &Tensor) -> Result<Tensor> {
+    op("masked_select", || {
+        check_mask(mask)?;
+        let both = broadcast_tensors([input, mask])?;
+        super::at(&both[0], ix![&both[1]])
+    })
+}
+
+/// The index of each element that is not zero, as the rows of an `i64` matrix. Waits for the device.
+///
+#[doc = example!("Tensor::new([[0, 7], [8, 0]]).nonzero()" => "[[0, 1], [1, 0]]")]
+pub fn nonzero(input: &Tensor) -> Result<Tensor> {
+    op("nonzero", || Tensor::from_value(input.value().cast(DType::Bool)?.nonzero()?.transposed()?))
 }
 
 methods! {
     fn index_select(dim: impl Int, index: &Tensor) -> Tensor;
     fn gather(dim: impl Int, index: &Tensor) -> Tensor;
-    fn scatter_add(dim: impl Int, index: &Tensor, source: &Tensor) -> Tensor;
-    fn scatter_add_(dim: impl Int, index: &Tensor, source: &Tensor);
-    fn index_add(dim: impl Int, index: &Tensor, source: &Tensor) -> Tensor;
-    fn index_add_(dim: impl Int, index: &Tensor, source: &Tensor);
-    fn index_add_scaled(dim: impl Int, index: &Tensor, source: &Tensor, alpha: impl Number) -> Tensor;
-    fn index_add_scaled_(dim: impl Int, index: &Tensor, source: &Tensor, alpha: impl Number);
+    fn take(index: &Tensor) -> Tensor;
+    fn take_along_dim(indices: &Tensor, dim: impl Axes) -> Tensor;
+    fn masked_select(mask: &Tensor) -> Tensor;
+    fn nonzero() -> Tensor;
 }

@@ -1,14 +1,15 @@
 //! Reads and writes through an index from [`ix!`](crate::ix).
 
-use super::gather::on_copy;
-use super::in_place::fill_where;
+use super::compare::check_mask;
+use super::in_place::{fill_where, filler};
 use super::pointwise::{check_broadcasts_to, check_fits};
+use super::scatter::{check_same_dtype, on_copy};
 use crate::Tensor;
-use crate::args::Operand;
+use crate::args::{Operand, Tensors};
 use crate::dispatch::Value;
 use crate::error::{Result, ensure, op};
 use crate::index::{Index, Resolved};
-use crate::kernels::Write;
+use crate::kernels::{Function, Write};
 
 /// `input[index]`: a view if the index has only integers, ranges, `...` and new axes, and otherwise
 /// a copy. See [`ix!`](crate::ix) for what an index can hold.
@@ -60,6 +61,38 @@ pub fn slice_update(
     })
 }
 
+/// [`slice_update`] with one index tensor or mask for each of the first dims. The values have the
+/// input's dtype.
+///
+#[doc = example!("let x = Tensor::new([[1, 2], [3, 4]])"; "x.index_put([Tensor::new([0, 1]), Tensor::new([1, 0])], &Tensor::new([8, 9]))" => "[[1, 8], [9, 4]]")]
+pub fn index_put(input: &Tensor, indices: impl Tensors, values: &Tensor) -> Result<Tensor> {
+    op("index_put", || put(input, indices.into_list(), Write::Replace, values))
+}
+
+/// [`index_put`] that adds, also where indices repeat: PyTorch's `accumulate=True`.
+///
+#[doc = example!("Tensor::new([1, 2]).index_put_add([Tensor::new([0, 0])], &Tensor::new(10))" => "[21, 2]")]
+pub fn index_put_add(input: &Tensor, indices: impl Tensors, values: &Tensor) -> Result<Tensor> {
+    op("index_put_add", || put(input, indices.into_list(), Write::Add, values))
+}
+
+fn put(input: &Tensor, indices: Vec<Tensor>, mode: Write, values: &Tensor) -> Result<Tensor> {
+    check_same_dtype(input, values)?;
+    let index: Vec<Index> = indices.into_iter().map(Index::from).collect();
+    on_copy(input, |output| write("index_put", output, &index, mode, values.value()))
+}
+
+/// A copy with a number, or a tensor of rank 0, where a `bool` mask is true. The two broadcast.
+///
+#[doc = example!("let x = Tensor::new([1, 5])"; "x.masked_fill(&x.gt(3), 0)" => "[1, 0]")]
+pub fn masked_fill(input: &Tensor, mask: &Tensor, value: impl Operand) -> Result<Tensor> {
+    op("masked_fill", || {
+        check_mask(mask)?;
+        let arguments = [mask.value(), filler(value.into_value(), input)?, input.value()];
+        Tensor::from_value(Value::call(Function::Where, input.dtype(), arguments)?)
+    })
+}
+
 fn write(
     name: &'static str,
     target: &Tensor,
@@ -104,6 +137,9 @@ fn write(
 }
 
 methods! {
+    fn index_put(indices: impl Tensors, values: &Tensor) -> Tensor;
+    fn index_put_add(indices: impl Tensors, values: &Tensor) -> Tensor;
+    fn masked_fill(mask: &Tensor, value: impl Operand) -> Tensor;
     fn at(index: impl AsRef<[Index]>) -> Tensor;
     fn set(index: impl AsRef<[Index]>, value: impl Operand);
     fn add_at(index: impl AsRef<[Index]>, value: impl Operand);

@@ -10,7 +10,7 @@ use crate::error::{Result, ensure, error, op};
 use crate::layout::{DimSet, Split, resolve_dim};
 use crate::{DType, Tensor};
 
-fn first(tensors: &[Tensor]) -> Result<&Tensor> {
+pub(super) fn first(tensors: &[Tensor]) -> Result<&Tensor> {
     tensors.first().ok_or_else(|| error!(Argument, "the list is empty; give at least one tensor"))
 }
 

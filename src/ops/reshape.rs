@@ -1,13 +1,13 @@
-//! Views of all of a tensor's elements, in another shape or order.
+//! Views of all of a tensor's elements, in another shape.
 
 use crate::Tensor;
 use crate::args::{Axes, Int, Ints, shape_of};
 use crate::error::{Result, bail, ensure, error, op};
-use crate::layout::{DimSet, Dims, View, check_shape, resolve_dim};
+use crate::layout::{Dims, View, check_shape, resolve_dim};
 
 /// The shape that `sizes` asks for, where one size may be -1 for whatever is left.
-fn infer_shape(input: &Tensor, sizes: &[i64]) -> Result<Dims> {
-    let (from, count) = (input.shape(), input.numel());
+fn infer_shape(from: &[usize], sizes: &[i64]) -> Result<Dims> {
+    let count: usize = from.iter().product();
     let open = sizes.iter().position(|&size| size == -1);
     let mut known = sizes.to_vec();
     if let Some(open) = open {
@@ -50,7 +50,7 @@ pub(super) fn reshaped(input: &Tensor, shape: &[usize]) -> Result<Tensor> {
 ///
 #[doc = example!("Tensor::new([1, 2, 3, 4]).reshape([2, -1])" => "[[1, 2], [3, 4]]")]
 pub fn reshape(input: &Tensor, shape: impl Ints) -> Result<Tensor> {
-    op("reshape", || reshaped(input, &infer_shape(input, &shape.to_list())?))
+    op("reshape", || reshaped(input, &infer_shape(input.shape(), &shape.to_list())?))
 }
 
 /// [`reshape`], but an error where that would copy.
@@ -58,7 +58,7 @@ pub fn reshape(input: &Tensor, shape: impl Ints) -> Result<Tensor> {
 #[doc = example!("let x = Tensor::new([1, 2, 3, 4])"; "x.view([2, 2]).set(ix![1], 0)"; "x" => "[1, 2, 0, 0]")]
 pub fn view(input: &Tensor, shape: impl Ints) -> Result<Tensor> {
     op("view", || {
-        let shape = infer_shape(input, &shape.to_list())?;
+        let shape = infer_shape(input.shape(), &shape.to_list())?;
         input.try_view(View::Reshape(shape.clone())).ok_or_else(|| {
             let (from, strides) = (input.shape(), input.strides());
             error!(Shape, "shape {from:?} with strides {strides:?} has no view of shape {shape:?}; use `reshape`, which copies")
@@ -85,6 +85,33 @@ pub fn flatten(input: &Tensor, start_dim: impl Int, end_dim: impl Int) -> Result
             input,
             &[&shape[..start], &[shape[start..=end].iter().product()], &shape[end + 1..]].concat(),
         )
+    })
+}
+
+/// [`reshape`] to the shape of `other`.
+///
+#[doc = example!("Tensor::new([1, 2]).reshape_as(&Tensor::new([[0], [0]]))" => "[[1], [2]]")]
+pub fn reshape_as(input: &Tensor, other: &Tensor) -> Result<Tensor> {
+    op("reshape_as", || reshape(input, other.shape()))
+}
+
+/// [`view`] in the shape of `other`.
+///
+#[doc = example!("Tensor::new([1, 2]).view_as(&Tensor::new([[0, 0]]))" => "[[1, 2]]")]
+pub fn view_as(input: &Tensor, other: &Tensor) -> Result<Tensor> {
+    op("view_as", || view(input, other.shape()))
+}
+
+/// A view with `dim` split into several of the given sizes, of which one may be -1.
+///
+#[doc = example!("Tensor::new([1, 2, 3, 4]).unflatten(0, [-1, 2])" => "[[1, 2], [3, 4]]")]
+pub fn unflatten(input: &Tensor, dim: impl Int, sizes: impl Ints) -> Result<Tensor> {
+    op("unflatten", || {
+        let (shape, dim, sizes) =
+            (input.shape(), input.existing_dim(dim.to_i64())?, sizes.to_list());
+        ensure!(!sizes.is_empty(), Shape, "no sizes were given for dim {dim}; give at least one");
+        let sizes = infer_shape(&shape[dim..=dim], &sizes)?;
+        reshaped(input, &[&shape[..dim], &sizes, &shape[dim + 1..]].concat())
     })
 }
 
@@ -135,77 +162,6 @@ pub fn atleast_3d(input: &Tensor) -> Result<Tensor> {
     if input.ndim() < 3 { unsqueeze(&atleast_2d(input)?, 2) } else { Ok(input.clone()) }
 }
 
-/// A view whose dim `i` is the input's dim `dims[i]`.
-///
-#[doc = example!("Tensor::new([[[1, 2, 3]]]).permute([2, 0, 1])" => "[[[1]], [[2]], [[3]]]")]
-pub fn permute(input: &Tensor, dims: impl Ints) -> Result<Tensor> {
-    op("permute", || {
-        let (dims, rank) = (dims.to_list(), input.ndim());
-        ensure!(
-            dims.len() == rank,
-            Shape,
-            "dims {dims:?} do not order shape {:?}; list each of its {rank} dims once",
-            input.shape()
-        );
-        DimSet::resolve(&dims, rank)?;
-        Ok(input.viewed(View::Permute(
-            dims.iter().map(|&dim| resolve_dim(dim, rank)).collect::<Result<_>>()?,
-        )))
-    })
-}
-
-/// A view with two dims swapped.
-///
-#[doc = example!("Tensor::new([[1, 2]]).transpose(0, 1)" => "[[1], [2]]")]
-pub fn transpose(input: &Tensor, dim0: impl Int, dim1: impl Int) -> Result<Tensor> {
-    op("transpose", || {
-        let rank = input.ndim();
-        Ok(input.viewed(View::transpose(
-            rank,
-            resolve_dim(dim0.to_i64(), rank)?,
-            resolve_dim(dim1.to_i64(), rank)?,
-        )))
-    })
-}
-
-/// The transpose of a matrix, as a view. Vectors and rank 0 stay as they are.
-///
-#[doc = example!("Tensor::new([[1, 2], [3, 4]]).t()" => "[[1, 3], [2, 4]]")]
-pub fn t(input: &Tensor) -> Result<Tensor> {
-    op("t", || {
-        ensure!(
-            input.ndim() <= 2,
-            Shape,
-            "shape {:?} has more than 2 dims; use `transpose`",
-            input.shape()
-        );
-        transpose(input, 0, -1)
-    })
-}
-
-/// A view that repeats dims of size 1, and adds dims in front. A size of -1 keeps a dim as it is.
-///
-/// A view that holds an element twice cannot be written.
-///
-#[doc = example!("Tensor::new([1, 2]).expand([2, -1])" => "[[1, 2], [1, 2]]")]
-pub fn expand(input: &Tensor, shape: impl Ints) -> Result<Tensor> {
-    op("expand", || {
-        let (asked, from) = (shape.to_list(), input.shape());
-        let mut sizes = asked.clone();
-        let mut fits = sizes.len() >= from.len();
-        for (size, &old) in sizes.iter_mut().rev().zip(from.iter().rev()) {
-            *size = if *size == -1 { old as i64 } else { *size };
-            fits &= old == 1 || *size == old as i64;
-        }
-        ensure!(
-            fits,
-            Shape,
-            "shape {from:?} does not expand to {asked:?}; only dims of size 1 can change, and new dims go in front"
-        );
-        Ok(input.viewed(View::Expand(shape_of(&sizes)?)))
-    })
-}
-
 methods! {
     fn reshape(shape: impl Ints) -> Tensor;
     fn view(shape: impl Ints) -> Tensor;
@@ -215,8 +171,7 @@ methods! {
     fn atleast_1d() -> Tensor;
     fn atleast_2d() -> Tensor;
     fn atleast_3d() -> Tensor;
-    fn permute(dims: impl Ints) -> Tensor;
-    fn transpose(dim0: impl Int, dim1: impl Int) -> Tensor;
-    fn t() -> Tensor;
-    fn expand(shape: impl Ints) -> Tensor;
+    fn reshape_as(other: &Tensor) -> Tensor;
+    fn view_as(other: &Tensor) -> Tensor;
+    fn unflatten(dim: impl Int, sizes: impl Ints) -> Tensor;
 }

@@ -2,12 +2,14 @@
 
 mod display;
 mod host;
+mod snapshot;
 mod write;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use snapshot::Snapshot;
 pub(crate) use write::Target;
 
 use crate::args::Int;

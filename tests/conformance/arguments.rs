@@ -51,6 +51,19 @@ impl Arguments<'_> {
         self.get(name)
     }
 
+    /// The one of `choices` that a string names.
+    pub fn choice<T, const N: usize>(
+        &self,
+        name: &str,
+        choices: [(&str, T); N],
+    ) -> Result<T, Failure> {
+        let given: String = self.get(name)?;
+        let found = choices.into_iter().find(|(known, _)| *known == given);
+        found
+            .map(|(_, choice)| choice)
+            .ok_or_else(|| Failure::Error(format!("`{name}` cannot be {given}")))
+    }
+
     pub fn is_null(&self, name: &str) -> bool {
         self.values.get(name).is_none_or(Value::is_null)
     }

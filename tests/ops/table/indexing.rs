@@ -36,5 +36,23 @@ pub fn rows() -> Vec<Row> {
         fill_: (x = real([2, 3]), y = real(())) => x.select(1, 1).fill_(y);
         zero_: (x = real([3, 3])) => x.diagonal(0, 0, 1).zero_();
         masked_fill_: (x = real([2, 3]), m = mask(3), y = real(())) => x.masked_fill_(m, y);
+
+        take: (x = real([2, 3]), i = given([[5, -1], [0, 2]])) => x.take(i);
+        take_along_dim: (x = real([1, 3]), i = given([[2, -1], [0, 1]])) => vec![x.take_along_dim(i, 1), x.take_along_dim(i, ..)];
+        masked_select: (x = real(3), m = mask([2, 3])) => x.masked_select(m);
+        nonzero [None]: (x = real([2, 3])) => x.relu().nonzero();
+        scatter: (x = real([2, 3]), i = given([[2, 2]]), y = real([2, 2])) => vec![x.scatter(1, i, y), x.scatter(1, i, 0.5)];
+        scatter_: (x = real(3), i = given([1, 0, 1])) => x.scatter_(0, i, x);
+        index_copy: (x = real([3, 2]), i = given([2, 2]), y = real([2, 2])) => x.index_copy(0, i, y);
+        index_copy_: (x = real([2, 3]), i = given([2, 0]), y = real([2, 2])) => x.index_copy_(1, i, y);
+        index_fill: (x = real([3, 2]), i = given([-1, 2]), y = real(())) => x.index_fill(0, i, y);
+        index_fill_: (x = real([2, 3]), i = given([1])) => x.index_fill_(1, i, 2.0);
+        index_put: (x = real([3, 2]), i = given([2, 2]), y = real(2)) => x.index_put([i], y);
+        index_put_add: (x = real([2, 2]), i = given([1, 1]), y = real(2)) => x.index_put_add([i, i], y);
+        masked_fill: (x = real(3), m = mask([2, 3]), y = real(())) => x.masked_fill(m, y);
+
+        embedding: (i = given([[2, 0], [2, 1]]), w = real([3, 2])) => i.embedding(w);
+        embedding_padded: (i = given([2, 0, 2]), w = real([3, 2])) => i.embedding_padded(w, -2);
+        one_hot [None]: (i = given([[2i64], [0]])) => vec![i.one_hot(4), i.one_hot(-1)];
     }
 }

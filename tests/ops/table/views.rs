@@ -1,3 +1,4 @@
+use gradtape::ops::PadMode::{Circular, Constant, Reflect, Replicate};
 use gradtape::prelude::*;
 
 use crate::row::*;
@@ -37,5 +38,28 @@ pub fn rows() -> Vec<Row> {
         row_stack: (a = real(2), b = real(2)) => Tensor::row_stack([a, b]);
         dstack: (a = real([2, 2]), b = real([2, 2, 2])) => Tensor::dstack([a, b]);
         column_stack: (a = real(2), b = real([2, 2])) => Tensor::column_stack([a, b]);
+
+        reshape_as: (x = real([2, 3]), y = mask(6)) => x.reshape_as(y);
+        view_as: (x = real(4), y = mask([2, 2])) => x.view_as(y);
+        unflatten: (x = real([2, 4])) => x.unflatten(-1, [2, -1]);
+        mt: (x = real([2, 1, 3])) => x.mt();
+        reverse_dims: (x = real([2, 1, 3])) => x.reverse_dims();
+        movedim: (x = real([2, 1, 3])) => x.movedim([0, -1], [1, 0]);
+        roll: (x = real([2, 3])) => vec![x.roll([1, -4], [0, 1]), x.roll(2, ..)];
+        rot90: (x = real([2, 3])) => (0..4).map(|k| x.rot90(k, [0, 1])).collect::<Vec<_>>();
+
+        expand_as: (x = real(2), y = mask([2, 2])) => x.expand_as(y);
+        broadcast_to: (x = real([2, 1])) => x.broadcast_to([2, 3]);
+        broadcast_tensors: (a = real([2, 1]), b = real(3)) => Tensor::broadcast_tensors([a, b]);
+        meshgrid: (a = real(2), b = real(3)) => Tensor::meshgrid([a, b], ops::GridIndexing::Cartesian);
+        repeat: (x = real([2, 1])) => x.repeat([2, 1, 2]);
+        tile: (x = real([2, 2])) => x.tile(2);
+
+        pad: (x = real([2, 3])) => x.pad([2, -1, 0, 1]);
+        pad_with: (x = real([1, 2, 3])) => [Constant(1.5), Reflect, Replicate, Circular].map(|mode| x.pad_with([2, 1, 1, 0], mode)).to_vec();
+        diag: (x = real(2)) => x.diag(-1), (x = real([2, 3])) => x.diag(1);
+        diag_embed: (x = real([2, 2])) => x.diag_embed(1, 2, 0);
+        tril: (x = real([2, 2, 3])) => x.tril(0);
+        triu: (x = real([3, 3])) => x.triu(1);
     }
 }
