@@ -52,6 +52,17 @@ impl Alone for Suite {
     }
 }
 
+pub const DTYPES: [DType; 8] = [
+    DType::Bool,
+    DType::U8,
+    DType::I32,
+    DType::I64,
+    DType::F16,
+    DType::BF16,
+    DType::F32,
+    DType::F64,
+];
+
 pub fn values(tensor: &Tensor) -> Vec<f64> {
     tensor.to_vec().unwrap()
 }

@@ -9,9 +9,19 @@ mod support;
 
 mod cost;
 mod depth;
+mod devices;
 mod differences;
+mod display;
+mod errors;
+mod gradcheck;
+mod gradients;
+mod kernels;
 mod programs;
+mod tape;
+mod tensors;
 mod threads;
+mod training;
+mod workloads;
 
 use std::process::ExitCode;
 
@@ -20,9 +30,19 @@ fn main() -> ExitCode {
     for register in [
         cost::register,
         depth::register,
+        devices::register,
         differences::register,
+        display::register,
+        errors::register,
+        gradcheck::register,
+        gradients::register,
+        kernels::register,
         programs::register,
+        tape::register,
+        tensors::register,
         threads::register,
+        training::register,
+        workloads::register,
     ] {
         register(&mut suite);
     }

@@ -1,0 +1,43 @@
+//! The benchmarks compute what PyTorch's do, so that their times can be compared.
+
+#[path = "../../benches/workloads/steps.rs"]
+mod steps;
+
+use approx::assert_relative_eq;
+use clap::ValueEnum;
+use gradtape::prelude::*;
+
+use crate::harness::values;
+use steps::{Size, Workload};
+
+statements! {
+    on_each_device: losses_and_gradients_equal_pytorchs;
+}
+
+/// What the formulas of `benches/torch_reference.py` give in PyTorch 2.11, in `f64`, on our inputs:
+/// the loss, `Σ gᵢ²` and `Σ gᵢ cos i` over all gradients in order, and the loss after one step.
+fn in_pytorch(workload: Workload) -> [f64; 4] {
+    match workload {
+        Workload::TinyOps => [2.80376078143, 15.7591920626, -0.0703108540792, 2.80376078143],
+        Workload::MlpSmall => [1.16486402419, 0.60801183671, 0.077519626428, 1.16444276446],
+        Workload::MlpWide => [1.24211166344, 0.397562713985, -0.19848722337, 1.24160403273],
+        Workload::LstmCell => [0.86397926913, 0.0659600643543, 0.169397437548, 0.863874031075],
+        Workload::IndexSelect => [30.5972081636, 418.216517603, 4.87041088954, 30.5972081636],
+        Workload::SliceLoop => [5.67662785337, 3.92158229893, 0.484482218921, 5.67662785337],
+    }
+}
+
+fn losses_and_gradients_equal_pytorchs(device: Device) -> Result<()> {
+    for &workload in Workload::value_variants() {
+        let mut training = workload.build(Size::Small, DType::F64, device);
+        let loss = (training.loss)();
+        let grads = loss.backward()?;
+        let gradient = || training.leaves.iter().flat_map(|(_, leaf)| values(&grads[leaf]));
+        let size = gradient().map(|g| g * g).sum();
+        let projection = gradient().zip(0..).map(|(g, i)| g * f64::from(i).cos()).sum();
+        training.step()?;
+        let ours: [f64; 4] = [loss.item()?, size, projection, (training.loss)().item()?];
+        assert_relative_eq!(ours[..], in_pytorch(workload)[..], max_relative = 1e-10);
+    }
+    Ok(())
+}
