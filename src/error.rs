@@ -89,6 +89,13 @@ impl Error {
         self
     }
 
+    /// Says first what the failed check was about.
+    #[cold]
+    pub(crate) fn context(mut self, context: fmt::Arguments) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
     #[cold]
     fn passing_through(mut self, op: &'static str) -> Self {
         if let Culprit::Caller(name) = &mut self.0.op {

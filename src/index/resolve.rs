@@ -2,7 +2,7 @@
 
 use super::{Index, Item};
 use crate::dispatch::{Selection, Value};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::kernels::{Array, Negatives, Picks};
 use crate::layout::{DimSet, Dims, View, broadcast_shapes, check_shape};
 use crate::{DType, Tensor};
@@ -157,9 +157,9 @@ impl Resolved {
             }
         }
         let shapes = || arrays.iter().map(|array| array.values.shape());
-        let block = broadcast_shapes(shapes()).map_err(|_| {
+        let block = broadcast_shapes(shapes()).map_err(|error| {
             let shapes: Vec<_> = shapes().collect();
-            error!(Shape, "the index arrays have shapes {shapes:?}, which do not broadcast together; a mask counts as a list of its true elements")
+            error.context(format_args!("the index arrays have shapes {shapes:?}, where a mask counts as a list of its true elements"))
         })?;
 
         let dims: DimSet = arrays.iter().map(|array| array.dim).collect();

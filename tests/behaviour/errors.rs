@@ -36,6 +36,7 @@ fn errors_have_a_kind_and_name_the_op_and_the_values(device: Device) -> Result<(
     assert_fails(x.item::<f32>(), Shape, &["item: ", "6 elements"]);
     assert_fails(ops::at(&x, ix![0, -4]), Index, &["at: ", "-4", "dim 1", "[2, 3]"]);
     assert_fails(ops::at(&x, ix![0, 0, 0]), Index, &["3 dims", "[2, 3]"]);
+    assert_fails(ops::at(&x, ix![[0, 1], [0, 1, 2]]), Shape, &["index arrays", "[2] and [3]"]);
     assert_fails(ops::narrow(&x, 1, 2, 2), Index, &["narrow: ", "dim 1"]);
     assert_fails(ops::at(&x, ix![..;0]), Argument, &["step of 0"]);
     assert_fails(ops::full(1, 256, (DType::U8, device)), Argument, &["full: ", "256", "u8"]);
