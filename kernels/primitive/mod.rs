@@ -134,7 +134,11 @@ impl Primitive {
                 Split::Ranges { .. } => "cat",
                 Split::Unbind { .. } => "stack",
             },
-            Self::Gather(picks) if picks.op == "gather" || picks.op == "index_select" => picks.op,
+            // The backward of a write to whole slices picks whole slices too.
+            Self::Gather(Picks {
+                op: "index_select" | "index_add" | "index_copy" | "index_fill",
+                ..
+            }) => "index_select",
             Self::Gather(_) => "gather",
             Self::Update { mode: Write::Replace, .. } => "slice_update",
             Self::Update { picks: Some(_), .. } => "scatter_add",

@@ -39,7 +39,7 @@ fn devices_are_parsed_from_their_names() -> Result<()> {
 }
 
 fn a_bad_index_is_the_cpus_error_at_the_next_read(device: Device) -> Result<()> {
-    let calls: [fn(&Tensor, &Tensor) -> Result<()>; 12] = [
+    let calls: [fn(&Tensor, &Tensor) -> Result<()>; 14] = [
         |x, index| ops::index_select(x, 1, index).map(drop),
         |x, index| ops::gather(x, 1, &index.view([2, 1])).map(drop),
         |x, index| ops::at(x, ix![.., index]).map(drop),
@@ -51,6 +51,8 @@ fn a_bad_index_is_the_cpus_error_at_the_next_read(device: Device) -> Result<()> 
         |x, index| ops::scatter_add_(x, 1, &index.view([2, 1]), x),
         |x, index| ops::index_add(x, 1, index, &x.at(ix![.., ..2])).map(drop),
         |x, index| ops::index_add_(x, 1, index, &x.at(ix![.., ..2])),
+        |x, index| ops::index_add_scaled(x, 1, index, &x.at(ix![.., ..2]), 2).map(drop),
+        |x, index| ops::index_add_scaled_(x, 1, index, &x.at(ix![.., ..2]), 2),
         |x, index| ops::cross_entropy(x, index).map(drop),
     ];
     for call in calls {
@@ -60,7 +62,10 @@ fn a_bad_index_is_the_cpus_error_at_the_next_read(device: Device) -> Result<()> 
             let (expected, unrelated) = (on(Device::CPU).unwrap_err(), vector([1, 2], device));
             on(device)?;
             let error = unrelated.to_vec::<f64>().unwrap_err();
-            assert_eq!((error.kind(), error.to_string()), (ErrorKind::Index, expected.to_string()));
+            // A late report names the family: `index_add` for `index_add_scaled_`.
+            assert!(expected.op().starts_with(error.op()), "{error}");
+            let message = error.to_string().replacen(error.op(), expected.op(), 1);
+            assert_eq!((error.kind(), message), (ErrorKind::Index, expected.to_string()));
             assert_holds(&(unrelated + 1), [2, 3]);
         }
     }
