@@ -50,7 +50,7 @@ fn a_wrong_second_derivative_is_found(device: Device) -> Result<()> {
 
 fn a_nan_on_the_tape_is_a_failure(device: Device) -> Result<()> {
     for check in modes() {
-        let outcome = check.run(|[x]| (x * 0).sqrt(), [&vector([1], device)]);
+        let outcome = check.run(|[x]| (x * 0.0).sqrt(), [&vector([1], device)]);
         assert_fails(outcome, ErrorKind::GradCheck, &["NaN on the tape"]);
     }
     Ok(())

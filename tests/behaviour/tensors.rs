@@ -46,7 +46,7 @@ fn numbers_and_rank_0_only_raise_the_kind_of_a_dtype() -> Result<()> {
     assert_eq!(of_each(|x| x + 1), [I64, U8, I32, I64, F16, BF16, F32, F64]);
     assert_eq!(of_each(|x| x + 0.5), [F32, F32, F32, F32, F16, BF16, F32, F64]);
     assert_eq!(of_each(|x| x + Tensor::new(0.5)), [F64, F64, F64, F64, F16, BF16, F32, F64]);
-    assert_eq!(of_each(|x| &x / &x), [F32, F32, F32, F32, F16, BF16, F32, F64]);
+    assert_eq!(of_each(|x| &x / x.copy()), [F32, F32, F32, F32, F16, BF16, F32, F64]);
     assert_eq!(of_each(|x| x.sum(..)), [I64, I64, I64, I64, F16, BF16, F32, F64]);
     Ok(())
 }
