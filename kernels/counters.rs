@@ -50,12 +50,17 @@ pub fn thread_counters() -> Counters {
 
 #[inline]
 pub(super) fn count_kernel(bytes: usize) {
-    let old = COUNTERS.get();
-    let bytes_moved = old.bytes_moved.wrapping_add(bytes as u64);
-    COUNTERS.set(Counters { kernels: old.kernels + 1, bytes_moved, ..old });
+    COUNTERS.with(|counters| {
+        counters.update(|old| Counters {
+            kernels: old.kernels + 1,
+            bytes_moved: old.bytes_moved.wrapping_add(bytes as u64),
+            ..old
+        });
+    });
 }
 
 pub fn count_write_copy() {
-    let old = COUNTERS.get();
-    COUNTERS.set(Counters { write_copies: old.write_copies + 1, ..old });
+    COUNTERS.with(|counters| {
+        counters.update(|old| Counters { write_copies: old.write_copies + 1, ..old })
+    });
 }

@@ -21,6 +21,20 @@ pub fn run<const N: usize>(
     inputs: &mut [impl AsRef<Array> + AsMut<Array>],
 ) -> Result<[Array; N]> {
     let mut outputs = [const { Array::immediate(Scalar::Int(0)) }; N];
+    if let [output] = &mut outputs[..]
+        && let Some(result) = super::cpu::run_small(primitive, inputs)
+    {
+        *output = result?;
+        return Ok(outputs);
+    }
+    run_any(primitive, inputs)
+}
+
+fn run_any<const N: usize>(
+    primitive: &Primitive,
+    inputs: &mut [impl AsRef<Array> + AsMut<Array>],
+) -> Result<[Array; N]> {
+    let mut outputs = [const { Array::immediate(Scalar::Int(0)) }; N];
     for (number, output) in outputs.iter_mut().enumerate() {
         *output = find_memory(primitive, primitive.infer(inputs, number)?, inputs)?;
     }

@@ -8,6 +8,8 @@ use crate::DType;
 
 /// One number, held by the host: an immediate operand, or an element on its way to another type.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// Whole words, since copying a one-byte tag and its padding stalls the processor.
+#[repr(u64)]
 pub enum Scalar {
     Bool(bool),
     Int(i64),

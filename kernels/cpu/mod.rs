@@ -8,6 +8,7 @@ mod pointwise;
 mod reduce;
 mod rows;
 mod simd;
+mod small;
 mod threads;
 mod tile;
 
@@ -15,6 +16,7 @@ use std::alloc;
 use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::LazyLock;
 
+pub use small::run as run_small;
 pub use threads::{num_threads, set_num_threads};
 
 use super::backend::{Backend, Operand};

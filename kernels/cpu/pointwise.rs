@@ -27,60 +27,7 @@ const TRANSPOSED_LEN: usize = 16;
 
 /// # Safety
 /// As for `Backend::pointwise`.
-#[inline]
 pub unsafe fn run<T: Lane>(program: &Program, inputs: &[Operand], outputs: &[Operand]) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if run_tiny::<T>(program, inputs, &outputs[0]).is_none() {
-            run_tiled::<T>(program, inputs, outputs);
-        }
-    }
-}
-
-/// One call on a few dense elements, where planning would cost more than the arithmetic.
-#[inline]
-unsafe fn run_tiny<T: Lane>(program: &Program, inputs: &[Operand], output: &Operand) -> Option<()> {
-    const TINY: usize = 256;
-    let len = output.layout.numel();
-    let is_plain = |operand: &Operand| {
-        operand.dtype == T::DTYPE && operand.layout.numel() == len && operand.layout.is_contiguous()
-    };
-    let ([Step::Call(function, arguments)], [_]) = (&program.steps[..], &program.outputs[..])
-    else {
-        return None;
-    };
-    if len > TINY || !is_plain(output) {
-        return None;
-    }
-    let mut scratch = [[MaybeUninit::<T>::uninit(); TINY]; 3];
-    let mut pointers = [std::ptr::null(); 3];
-    for ((pointer, scratch), &argument) in pointers.iter_mut().zip(&mut scratch).zip(arguments) {
-        let input = &inputs[argument];
-        *pointer = match input.source {
-            Source::Immediate(value) => {
-                scratch[..len].fill(MaybeUninit::new(value.to()));
-                scratch.as_ptr().cast()
-            }
-            _ if !is_plain(input) => return None,
-            source if source == output.source => {
-                // SAFETY: the input has `len` dense elements, for which the scratch has room.
-                unsafe {
-                    Cursor::new(input)
-                        .pointer::<T>()
-                        .copy_to_nonoverlapping(scratch.as_mut_ptr().cast(), len)
-                };
-                scratch.as_ptr().cast()
-            }
-            _ => Cursor::new(input).pointer::<T>().cast_const(),
-        };
-    }
-    // SAFETY: each pointer has `len` elements, and an input that is the output was copied.
-    unsafe { call(*function, pointers, Cursor::new(output).pointer(), len) };
-    Some(())
-}
-
-#[inline(never)]
-unsafe fn run_tiled<T: Lane>(program: &Program, inputs: &[Operand], outputs: &[Operand]) {
     let is_copy = program.steps.is_empty()
         && matches!((inputs, outputs), ([from], [to]) if from.dtype == to.dtype && matches!(from.source, Source::Buffer(_)));
     let tiling = Tiling::new(outputs, inputs, SCRATCH / (program.inputs + program.steps.len()));
@@ -231,7 +178,12 @@ unsafe fn interpret<T: Lane>(
 /// # Safety
 /// The function's arguments and the result have `len` elements each, and the result lies apart.
 #[inline(never)]
-unsafe fn call<T: Lane>(function: Function, arguments: [*const T; 3], result: *mut T, len: usize) {
+pub(super) unsafe fn call<T: Lane>(
+    function: Function,
+    arguments: [*const T; 3],
+    result: *mut T,
+    len: usize,
+) {
     struct Call<T> {
         arguments: [*const T; 3],
         result: *mut T,
