@@ -2,7 +2,7 @@
 
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
-use super::{Compute, Demand, Pattern, Program, Reduction, RowOp, Write};
+use super::{Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Write};
 use crate::DType;
 use crate::element::Scalar;
 use crate::error::Result;
@@ -109,6 +109,9 @@ pub trait Backend: Allocator + Sync {
 
     /// Reports an element that is not zero, with its row-major position: the first, on the CPU.
     unsafe fn check(&self, demand: Demand, flaws: Operand) -> Result<()>;
+
+    /// One output already holds a copy of an input, and is updated: see [`LinalgOp::in_place`].
+    unsafe fn linalg(&self, op: LinalgOp, inputs: &[Operand], outputs: &[Operand]) -> Result<()>;
 
     /// Puts `a @ b` into a contiguous output, or adds it. All three have one dtype and the same
     /// batch dims, and the inner size is not zero. `a` and `b` may have any strides.

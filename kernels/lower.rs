@@ -130,6 +130,13 @@ unsafe fn lower(
             }
             Primitive::Nonzero { .. } => on.nonzero(inputs[0], output)?,
             Primitive::Check(demand) => on.check(demand, inputs[0])?,
+            Primitive::Linalg(op) => {
+                let (from, to) = op.in_place();
+                if outputs[to].layout.numel() > 0 {
+                    copy(on, inputs[from], outputs[to])?;
+                }
+                on.linalg(op, inputs, outputs)?;
+            }
             Primitive::Matmul => matmul(on, inputs, output)?,
             Primitive::Rows { op, dim } => on.rows(op, dim, inputs, output)?,
         }

@@ -5,6 +5,7 @@
 
 mod bilinear;
 mod fused;
+mod linalg;
 mod linear;
 mod pointwise;
 
@@ -53,6 +54,7 @@ pub(super) fn needs(primitive: &Primitive, inputs: &[Value]) -> Needs {
         Primitive::Pointwise { function, .. } => tracked
             .map(|input| pointwise::needs(*function, input))
             .fold(Needs::default(), Needs::and),
+        Primitive::Linalg(op) => linalg::needs(*op, inputs),
         Primitive::Matmul => tracked.map(bilinear::matmul_needs).fold(Needs::default(), Needs::and),
         Primitive::Reduce { reduction: Reduction::Max | Reduction::Min, .. } => {
             Needs::input_at(0).and(Needs::OUTPUT)
@@ -82,6 +84,7 @@ pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
         Primitive::Update { ref region, picks, mode } => {
             linear::update(to, region.as_ref(), picks, mode, grad)
         }
+        Primitive::Linalg(op) => linalg::pull_back(to, op, grad),
         Primitive::Matmul => bilinear::matmul(to, grad),
         Primitive::Rows { op, dim } => fused::rows(to, op, dim, grad),
         Primitive::Create { .. }

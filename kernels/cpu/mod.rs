@@ -3,6 +3,7 @@
 mod generate;
 mod index;
 mod lanes;
+mod linalg;
 mod matmul;
 mod pointwise;
 mod reduce;
@@ -22,7 +23,7 @@ pub use threads::{num_threads, set_num_threads};
 use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
-use super::{Compute, Demand, Pattern, Program, Reduction, RowOp, Write};
+use super::{Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Write};
 use crate::error::Result;
 use crate::layout::DimSet;
 
@@ -143,6 +144,13 @@ impl Backend for Cpu {
 
     unsafe fn check(&self, demand: Demand, flaws: Operand) -> Result<()> {
         unsafe { index::check(demand, flaws) }
+    }
+
+    unsafe fn linalg(&self, op: LinalgOp, inputs: &[Operand], outputs: &[Operand]) -> Result<()> {
+        match Compute::of(inputs[0].dtype) {
+            Compute::F64 => unsafe { linalg::run::<f64>(op, inputs, outputs) },
+            _ => unsafe { linalg::run::<f32>(op, inputs, outputs) },
+        }
     }
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {

@@ -14,6 +14,7 @@ mod generate;
 mod index;
 mod launch;
 mod libraries;
+mod linalg;
 mod matmul;
 mod nonzero;
 mod pointwise;
@@ -27,7 +28,7 @@ use std::sync::OnceLock;
 use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache, Buffer};
-use super::{Compute, Demand, Pattern, Program, Reduction, RowOp, Write};
+use super::{Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Write};
 use crate::device::{Device, Processor};
 use crate::error::{Result, error};
 use crate::layout::DimSet;
@@ -174,6 +175,10 @@ impl Backend for Gpu {
 
     unsafe fn check(&self, demand: Demand, flaws: Operand) -> Result<()> {
         unsafe { check::run(self, demand, flaws) }
+    }
+
+    unsafe fn linalg(&self, op: LinalgOp, inputs: &[Operand], outputs: &[Operand]) -> Result<()> {
+        unsafe { linalg::run(self, op, inputs, outputs) }
     }
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {

@@ -18,7 +18,7 @@ impl Primitive {
     /// Describes one of the outputs. Ops check their own arguments; what is checked here is what they all
     /// share: devices, broadcasting and the limits on size.
     #[inline]
-    pub fn infer(&self, inputs: &[impl AsRef<Array>], _output: usize) -> Result<Spec> {
+    pub fn infer(&self, inputs: &[impl AsRef<Array>], output: usize) -> Result<Spec> {
         let mut device = common_device(inputs)?;
         let input = |number: usize| inputs[number].as_ref();
         let shapes = |from: usize| inputs[from..].iter().map(|x| &x.as_ref().layout().shape[..]);
@@ -64,6 +64,7 @@ impl Primitive {
             Self::Nonzero { count } => {
                 (Layout::contiguous(&[input(0).layout().rank(), *count]), DType::I64)
             }
+            Self::Linalg(op) => return Ok(op.infer(inputs, output)),
             Self::Matmul => {
                 let mut shape = input(0).layout().shape.clone();
                 let last = shape.len() - 1;

@@ -1,11 +1,13 @@
 //! The few operations that every op is made of.
 
 mod infer;
+mod linalg;
 mod picks;
 
 use std::sync::Arc;
 
 pub use infer::Spec;
+pub use linalg::{Determinant, Diagonal, LinalgOp, Triangles};
 pub use picks::{Negatives, Picks};
 
 use super::{Function, Philox, Program};
@@ -44,6 +46,8 @@ pub enum Primitive {
     Check(Demand),
     /// `a, b` or `a, b, addend`: products of matrices with equal batch dims.
     Matmul,
+    /// See [`LinalgOp`].
+    Linalg(LinalgOp),
     /// See [`RowOp`]. Rows run along `dim`.
     Rows { op: RowOp, dim: usize },
 }
@@ -146,6 +150,7 @@ impl Primitive {
             Self::LastPicks { .. } => "last_picks",
             Self::Nonzero { .. } => "nonzero",
             Self::Check(_) => "check",
+            Self::Linalg(op) => op.name(),
             Self::Matmul => "matmul",
             Self::Rows { op, .. } => match op {
                 RowOp::Softmax | RowOp::SoftmaxBackward => "softmax",

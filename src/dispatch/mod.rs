@@ -3,10 +3,12 @@
 //! Below this point nothing changes in place as far as anyone can tell: a primitive takes immutable
 //! [`Value`]s and gives new ones. Aliasing and writes are the business of `Tensor`, above.
 
+mod linalg;
 mod primitives;
 mod value;
 mod views;
 
+pub(crate) use linalg::Factored;
 pub(crate) use primitives::Selection;
 pub(crate) use value::Value;
 

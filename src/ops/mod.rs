@@ -14,7 +14,8 @@
 //! | gathers and scatters | [`index_select`], [`gather`], [`scatter_add`], [`index_add`] |
 //! | pointwise | [`add`], [`exp`], [`pow`], [`gt`], [`add_`], [`masked_fill_`], … |
 //! | reductions | [`sum`], [`mean`], [`amax`], [`argmax`], … |
-//! | products | [`matmul`], [`linear`] |
+//! | products | [`matmul`], [`linear`], [`addmm`], [`outer`], [`cross`], [`einsum`], … |
+//! | linear algebra | [`solve`], [`inverse`], [`det`], [`slogdet`], [`cholesky`], [`solve_triangular`] |
 //! | networks | [`softmax`], [`cross_entropy`], [`mse_loss`], … |
 
 #[macro_use]
@@ -24,17 +25,20 @@ mod arithmetic;
 mod compare;
 mod convert;
 mod create;
+mod einsum;
 mod embedding;
 mod gather;
 mod in_place;
 mod indexing;
 mod join;
+mod linalg;
 mod loss;
 mod math;
 mod matmul;
 mod operators;
 mod pad;
 mod pointwise;
+mod products;
 mod reduce;
 mod reorder;
 mod repeat;
@@ -49,15 +53,18 @@ pub use arithmetic::*;
 pub use compare::*;
 pub use convert::*;
 pub use create::*;
+pub use einsum::*;
 pub use embedding::*;
 pub use gather::*;
 pub use in_place::*;
 pub use indexing::*;
 pub use join::*;
+pub use linalg::*;
 pub use loss::*;
 pub use math::*;
 pub use matmul::*;
 pub use pad::*;
+pub use products::*;
 pub use reduce::*;
 pub use reorder::*;
 pub use repeat::*;

@@ -16,6 +16,8 @@ mod errors;
 mod gradcheck;
 mod gradients;
 mod kernels;
+mod linalg;
+mod products;
 mod programs;
 mod tape;
 mod tensors;
@@ -37,6 +39,8 @@ fn main() -> ExitCode {
         gradcheck::register,
         gradients::register,
         kernels::register,
+        linalg::register,
+        products::register,
         programs::register,
         tape::register,
         tensors::register,

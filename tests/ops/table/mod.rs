@@ -2,15 +2,25 @@
 
 mod create;
 mod indexing;
+mod linalg;
 mod networks;
 mod pointwise;
+mod products;
 mod reduce;
 mod views;
 
 use crate::row::Row;
 
 pub fn rows() -> Vec<Row> {
-    let families =
-        [create::rows, indexing::rows, networks::rows, pointwise::rows, reduce::rows, views::rows];
+    let families = [
+        create::rows,
+        indexing::rows,
+        linalg::rows,
+        networks::rows,
+        pointwise::rows,
+        reduce::rows,
+        products::rows,
+        views::rows,
+    ];
     families.iter().flat_map(|rows| rows()).collect()
 }
