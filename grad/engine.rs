@@ -82,7 +82,14 @@ impl<'a> Engine<'a> {
         if let Some(targets) = &mut self.targets {
             targets.capture_views(edge, &patch)?;
         }
-        self.accumulator(&edge.node).map_or(Ok(()), |gradient| gradient.add(&edge.node.spec, patch))
+        // A patch passes through an alias, which would otherwise need zeros for all of itself.
+        let mut node = &edge.node;
+        while let Some(original) = node.aliased()
+            && self.targets.as_ref().is_none_or(|targets| targets.lets_pass(node, original))
+        {
+            node = original;
+        }
+        self.accumulator(node).map_or(Ok(()), |gradient| gradient.add(&node.spec, patch))
     }
 
     /// Says that the output depends on `edge`, with a gradient of zero.

@@ -149,6 +149,15 @@ impl Node {
         }
     }
 
+    /// The node that this one is merely another name for, layout and all.
+    pub(super) fn aliased(&self) -> Option<&Arc<Self>> {
+        let (Origin::Alias, [Some(Edge { node, region: None })]) = (&self.origin, &self.inputs[..])
+        else {
+            return None;
+        };
+        node.spec.layout.matches(&self.spec.layout).then_some(node)
+    }
+
     /// This node and all that it was computed from, oldest first, leaving out ids below `oldest`.
     pub(super) fn ancestry(&self, oldest: u64) -> Vec<&Self> {
         let (mut nodes, mut frontier) = (Vec::new(), BTreeMap::from([(self.id, self)]));

@@ -63,6 +63,13 @@ impl Targets {
         self.needed.contains(&node.id)
     }
 
+    /// Whether a patch for `alias` may go straight to `original`.
+    pub fn lets_pass(&self, alias: &Node, original: &Node) -> bool {
+        !self.by_key.contains_key(&Key::new(alias, None))
+            && !self.viewed.contains(&alias.id)
+            && self.needs(original)
+    }
+
     pub fn wants(&self, edge: &Edge) -> bool {
         self.needs(&edge.node) || !self.views_on(edge).is_empty()
     }

@@ -63,6 +63,11 @@ pub use kernels::{Counters, MemoryStats, num_threads, set_num_threads, thread_co
 pub use rng::Rng;
 pub use tensor::{Snapshot, Tensor};
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/autograd.md")]
+struct Manual;
+
 /// What nearly every program needs: `use gradtape::prelude::*`.
 pub mod prelude {
     pub use crate::nn::Module;

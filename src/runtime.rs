@@ -43,7 +43,7 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        op("Device", || match name.trim().to_ascii_lowercase().as_str() {
+        op("parsing a device", || match name.trim().to_ascii_lowercase().as_str() {
             "cpu" => Ok(Self::CPU),
             "cuda" => Self::cuda(0),
             other => match other.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()) {

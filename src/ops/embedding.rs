@@ -83,9 +83,10 @@ fn encode(input: &Tensor, mut classes: i64) -> Result<Tensor> {
     let hits = class.clone().with(Function::Eq, Value::positions(&shape, 0, input.device())?)?;
 
     // Each class that is out of range stands for itself, and it cannot be 0.
-    let strays = formula!(|[class, count]| [(class.with(Function::Lt, 0.0)
-        + class.with(Function::Ge, count))
-        * class]);
+    let strays = formula!(|[class, count]| {
+        let is_stray = class.with(Function::Lt, 0.0) + class.with(Function::Ge, count);
+        [is_stray.select(class, 0.0)]
+    });
     let strays = Value::evaluate(strays, DType::I64, &mut [class, Scalar::Int(classes).into()])?;
     let explain = |class, position, _: &[usize]| {
         crate::error::error!(

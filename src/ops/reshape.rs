@@ -28,7 +28,7 @@ fn infer_shape(from: &[usize], sizes: &[i64]) -> Result<Dims> {
                 "the -1 in shape {sizes:?} could be any size, since another is 0; give it explicitly"
             )
         }
-        Some(open) if product > 0 && count % product == 0 => shape[open] = count / product,
+        Some(open) if product > 0 && count.is_multiple_of(product) => shape[open] = count / product,
         _ => bail!(
             Shape,
             "shape {from:?} has {count} elements, which do not fill shape {sizes:?}; use sizes that multiply to {count}"

@@ -38,6 +38,8 @@ impl Trainer {
         check_setting("the learning rate", self.lr.get(), 0.0..f64::INFINITY)?;
         let gradients = self.find(gradients)?;
         for ((_, parameter), state) in self.parameters.iter().zip(&mut self.states) {
+            // All memory is found before the first parameter changes.
+            parameter.unshare()?;
             while state.len() + 1 < N {
                 state.push(crate::ops::zeros_like(parameter)?);
             }

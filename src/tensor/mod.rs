@@ -36,7 +36,6 @@ struct Handle {
     elements: Elements,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would be one more allocation for each op")]
 enum Elements {
     Base(Storage),
     /// `base` is never itself a view.

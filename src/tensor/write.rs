@@ -55,6 +55,16 @@ impl Tensor {
         })
     }
 
+    /// Gives this tensor's base a buffer of its own, so that a write to come needs no memory.
+    pub(crate) fn unshare(&self) -> Result<()> {
+        let mut base = self.storage().value.lock();
+        if !base.array.is_sole_owner() {
+            *base = base.unpinned()?;
+            count_write_copy();
+        }
+        Ok(())
+    }
+
     fn change(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<()> {
         Self::change_together([self], |[base]| change(base))
     }

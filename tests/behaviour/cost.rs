@@ -15,6 +15,7 @@ statements! {
         fresh_chains_of_views_cost_their_rows,
         pieces_of_a_buffer_being_written_cost_their_rows,
         fresh_splits_of_a_buffer_being_written_cost_their_rows,
+        rows_of_fresh_aliases_cost_their_rows,
         rows_of_a_transposed_buffer_cost_their_rows,
         only_the_first_write_over_saved_rows_copies_the_buffer,
         a_training_step_makes_no_write_copies;
@@ -138,6 +139,12 @@ fn fresh_splits_of_a_buffer_being_written_cost_their_rows(device: Device) -> Res
         row_by_row(x, |h, t| {
             h.set(ix![t], &h.tensor_split([t - 1, t], 0)[1] * w + &h.tensor_split([1], 0)[0])
         })
+    })
+}
+
+fn rows_of_fresh_aliases_cost_their_rows(device: Device) -> Result<()> {
+    assert_linear(device, |x, w| {
+        (0..x.size(0)).fold(w.clone(), |h, t| (h * x.to(x.device()).at(ix![t])).tanh())
     })
 }
 
