@@ -15,7 +15,7 @@ pub(crate) use write::Target;
 use crate::args::Int;
 use crate::dispatch::Value;
 use crate::error::{Result, error, op, or_panic};
-use crate::grad::Edge;
+use crate::grad::{Edge, is_recording};
 use crate::layout::{Layout, Region, View, resolve_dim};
 use crate::{DType, Device};
 
@@ -157,7 +157,8 @@ impl Tensor {
     pub(crate) fn into_last_value(mut self) -> Value {
         match Arc::get_mut(&mut self.0) {
             Some(Handle { elements: Elements::Base(storage), .. }) => {
-                storage.value.get_mut().take()
+                let value = storage.value.get_mut().take();
+                if is_recording() { value } else { value.detached() }
             }
             _ => self.value(),
         }
