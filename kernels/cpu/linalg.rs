@@ -1,6 +1,6 @@
 //! Factors and substitution. `faer` works on one matrix at a time, and our own loop shares them out.
 
-use std::ops::{Div, Range};
+use std::ops::Range;
 
 use faer::dyn_stack::MemStack;
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
@@ -29,7 +29,7 @@ const PANEL: usize = 8;
 /// The most right-hand sides in one job.
 const COLUMNS: usize = 128;
 
-pub trait Float: Element + RealField + Div<Output = Self> {}
+pub trait Float: Element + RealField {}
 
 impl Float for f32 {}
 impl Float for f64 {}
@@ -123,7 +123,7 @@ fn eliminate_column<T: Float>(a: &mut [T], order: &mut [i64], column: usize, end
     let (own, later) = a[column * n..end * n].split_at_mut(n);
     let (pivot, multipliers) = (own[column], &mut own[column + 1..]);
     if pivot != T::default() {
-        multipliers.iter_mut().for_each(|multiplier| *multiplier = *multiplier / pivot);
+        multipliers.iter_mut().for_each(|multiplier| *multiplier /= pivot);
     }
     for other in later.chunks_exact_mut(n) {
         let top = other[column];
