@@ -28,7 +28,9 @@ pub(crate) use lower::run;
 pub use memory::MemoryStats;
 pub(crate) use memory::host_vec;
 pub(crate) use philox::Philox;
-pub(crate) use pointwise::{Compute, Expr, Function, Program, Step, Yields, formula};
+pub(crate) use pointwise::{
+    Compute, Expr, Function, MAX_ARITY, Program, Step, Takes, Yields, formula,
+};
 pub(crate) use primitive::*;
 
 use crate::device::{Device, Processor};

@@ -16,7 +16,7 @@ use super::tile::{Cursor, Tile};
 use crate::kernels::backend::{Operand, Source};
 use crate::kernels::pointwise::Kernels;
 use crate::kernels::walk::{Run, Walk};
-use crate::kernels::{Function, Program, Step};
+use crate::kernels::{Function, MAX_ARITY, Program, Step};
 
 /// The scratch of one thread, in elements, for all of a program's values together.
 const SCRATCH: usize = 4096;
@@ -162,7 +162,7 @@ unsafe fn interpret<T: Lane>(
                     let argument = |i: usize| {
                         arguments.get(i).map_or(std::ptr::null(), |&a| values[a].cast_const())
                     };
-                    call(*function, [argument(0), argument(1), argument(2)], values[value], len);
+                    call(*function, std::array::from_fn(argument), values[value], len);
                 }
             }
             for (output, &value) in program.outputs.iter().enumerate() {
@@ -180,12 +180,12 @@ unsafe fn interpret<T: Lane>(
 #[inline(never)]
 pub(super) unsafe fn call<T: Lane>(
     function: Function,
-    arguments: [*const T; 3],
+    arguments: [*const T; MAX_ARITY],
     result: *mut T,
     len: usize,
 ) {
     struct Call<T> {
-        arguments: [*const T; 3],
+        arguments: [*const T; MAX_ARITY],
         result: *mut T,
         len: usize,
     }
@@ -196,15 +196,18 @@ pub(super) unsafe fn call<T: Lane>(
         #[inline(always)]
         fn kernel<const N: usize>(self, function: impl Fn([T; N]) -> T + Copy) {
             // SAFETY: the promise of the caller of `call`. An unused argument repeats the first.
-            let (result, [a, b, c]) = unsafe {
+            let (result, [a, b, c, d]) = unsafe {
                 let argument = |i: usize| {
                     slice::from_raw_parts(self.arguments[if i < N { i } else { 0 }], self.len)
                 };
-                (slice::from_raw_parts_mut(self.result.cast(), self.len), [0, 1, 2].map(argument))
+                (
+                    slice::from_raw_parts_mut(self.result.cast(), self.len),
+                    [0, 1, 2, 3].map(argument),
+                )
             };
             vectorized(
                 #[inline(always)]
-                || map(result, a, b, c, function),
+                || map(result, a, b, c, d, function),
             );
         }
     }
@@ -215,10 +218,11 @@ pub(super) unsafe fn call<T: Lane>(
         a: &[T],
         b: &[T],
         c: &[T],
+        d: &[T],
         function: impl Fn([T; N]) -> T,
     ) {
-        for (((result, &a), &b), &c) in result.iter_mut().zip(a).zip(b).zip(c) {
-            result.write(function(std::array::from_fn(|i| [a, b, c][i])));
+        for ((((result, &a), &b), &c), &d) in result.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+            result.write(function(std::array::from_fn(|i| [a, b, c, d][i])));
         }
     }
 

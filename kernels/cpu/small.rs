@@ -10,7 +10,7 @@ use super::pointwise::call;
 use super::tile::Cursor;
 use crate::error::Result;
 use crate::kernels::counters::count_kernel;
-use crate::kernels::{Array, Function, Primitive, Spec, Step, Yields};
+use crate::kernels::{Array, Function, MAX_ARITY, Primitive, Spec, Step, Yields};
 use crate::layout::Layout;
 use crate::{DType, Device};
 
@@ -27,7 +27,7 @@ pub fn run(
 ) -> Option<Result<Array>> {
     let (function, order, dtype) = match *primitive {
         Primitive::Pointwise { function, dtype } => {
-            (function, &[0, 1, 2][..inputs.len().min(3)], dtype)
+            (function, &[0, 1, 2, 3][..inputs.len().min(MAX_ARITY)], dtype)
         }
         Primitive::Fused { program, dtype } => match &program.steps[..] {
             [Step::Call(function, order)] => (*function, &order[..], dtype),
@@ -81,10 +81,10 @@ fn run_as<T: Lane>(
 
     let start_of = |array: &Array| Cursor::new(&array.operand()).pointer::<T>();
     let (result, mut moved) = (start_of(&output), len);
-    let mut scratch = [[MaybeUninit::<T>::uninit(); CHUNK]; 3];
+    let mut scratch = [[MaybeUninit::<T>::uninit(); CHUNK]; MAX_ARITY];
     // An argument in memory of its own is read where it lies; for any other this stays null.
-    let mut starts = [std::ptr::null_mut(); 3];
-    let mut is_output = [false; 3];
+    let mut starts = [std::ptr::null_mut(); MAX_ARITY];
+    let mut is_output = [false; MAX_ARITY];
     for (argument, &input) in order.iter().enumerate() {
         let array = inputs[input].as_ref();
         match array.as_immediate() {
@@ -98,7 +98,7 @@ fn run_as<T: Lane>(
         // SAFETY: all arrays have `len` elements in a row. The output is new or ours alone, and
         // where it is an argument too, that is copied first.
         unsafe {
-            let mut arguments = [std::ptr::null(); 3];
+            let mut arguments = [std::ptr::null(); MAX_ARITY];
             for argument in 0..order.len() {
                 let own_scratch = scratch[argument].as_mut_ptr().cast::<T>();
                 if is_output[argument] {

@@ -130,6 +130,7 @@ struct Formula<'a> {
 impl fmt::Display for Formula<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Program { inputs, steps, outputs } = self.program;
+        writeln!(f, "{}", include_str!("source/special.cuh"))?;
         writeln!(f, "{}\nstruct Formula {{", include_str!("source/pointwise.cu"))?;
         writeln!(f, "  using U = u64;")?;
         writeln!(f, "  template <class T, int N, int LANES>")?;
@@ -157,7 +158,7 @@ impl Formula<'_> {
                 let body = function.cuda(self.compute);
                 let body =
                     body.expect("ops give a function only the dtypes that it has a form for");
-                let names = ["T a", "T b", "T c"][..arguments.len()].join(", ");
+                let names = ["T a", "T b", "T c", "T d"][..arguments.len()].join(", ");
                 let values: Vec<_> = arguments.iter().map(|value| format!("v{value}")).collect();
                 format!("[]({names}) {{ return T({body}); }}({})", values.join(", "))
             }

@@ -3,14 +3,20 @@
 //! One op, the derivative of an op and an optimizer's update are all programs. The CPU runs a
 //! program over cache-sized tiles, and CUDA turns it into source.
 
+#[cfg(test)]
+mod accuracy;
 mod function;
 mod program;
+mod special;
+mod table;
+mod vector_erf;
 pub(super) mod vector_math;
 
-pub use function::{Function, Yields};
-pub(super) use function::{Kernels, Table};
+pub use function::Function;
 pub(crate) use program::formula;
 pub use program::{Expr, Program, Step};
+pub(super) use table::{Kernels, Table};
+pub use table::{MAX_ARITY, Takes, Yields};
 
 use crate::DType;
 

@@ -22,7 +22,7 @@ macro_rules! in_place_forms {
             #[doc = concat!("[`", stringify!($plain), "`](super::", stringify!($plain), "()) in place. ")]
             #[doc = "The result must have the target's shape, and a dtype of no higher kind."]
             pub fn $name(target: &Tensor $(, $other: impl Operand)*) -> Result<()> {
-                op(stringify!($name), || in_place(Function::$function, target, Target(0), smallvec![$($other.into_value()),*]))
+                op(stringify!($name), || in_place(Function::$function, target, smallvec![$($other.into_value()),*]))
             }
         )*
 
@@ -35,12 +35,75 @@ in_place_forms! {
     pub fn sub_(other) = sub, Sub;
     pub fn mul_(other) = mul, Mul;
     pub fn div_(other) = div, Div;
+    pub fn fmod_(other) = fmod, Fmod;
+    pub fn remainder_(other) = remainder, Remainder;
+    pub fn copysign_(other) = copysign, Copysign;
+    pub fn atan2_(other) = atan2, Atan2;
+    pub fn hypot_(other) = hypot, Hypot;
+    pub fn logaddexp_(other) = logaddexp, LogAddExp;
+    pub fn xlogy_(other) = xlogy, Xlogy;
+    pub fn maximum_(other) = maximum, Maximum;
+    pub fn minimum_(other) = minimum, Minimum;
+    pub fn eq_(other) = eq, Eq;
+    pub fn ne_(other) = ne, Ne;
+    pub fn lt_(other) = lt, Lt;
+    pub fn le_(other) = le, Le;
+    pub fn gt_(other) = gt, Gt;
+    pub fn ge_(other) = ge, Ge;
+    pub fn logical_and_(other) = logical_and, LogicalAnd;
+    pub fn logical_or_(other) = logical_or, LogicalOr;
+    pub fn logical_xor_(other) = logical_xor, LogicalXor;
+    pub fn bitwise_and_(other) = bitwise_and, BitwiseAnd;
+    pub fn bitwise_or_(other) = bitwise_or, BitwiseOr;
+    pub fn bitwise_xor_(other) = bitwise_xor, BitwiseXor;
+
     pub fn neg_() = neg, Neg;
-    pub fn relu_() = relu, Relu;
+    pub fn abs_() = abs, Abs;
+    pub fn sign_() = sign, Sign;
+    pub fn square_() = square, Square;
+    pub fn reciprocal_() = reciprocal, Reciprocal;
+    pub fn sqrt_() = sqrt, Sqrt;
+    pub fn rsqrt_() = rsqrt, Rsqrt;
+    pub fn exp_() = exp, Exp;
+    pub fn exp2_() = exp2, Exp2;
+    pub fn expm1_() = expm1, Expm1;
+    pub fn log_() = log, Log;
+    pub fn log2_() = log2, Log2;
+    pub fn log10_() = log10, Log10;
+    pub fn log1p_() = log1p, Log1p;
+    pub fn floor_() = floor, Floor;
+    pub fn ceil_() = ceil, Ceil;
+    pub fn round_() = round, Round;
+    pub fn trunc_() = trunc, Trunc;
+    pub fn frac_() = frac, Frac;
     pub fn sin_() = sin, Sin;
     pub fn cos_() = cos, Cos;
+    pub fn tan_() = tan, Tan;
+    pub fn asin_() = asin, Asin;
+    pub fn acos_() = acos, Acos;
+    pub fn atan_() = atan, Atan;
+    pub fn sinh_() = sinh, Sinh;
+    pub fn cosh_() = cosh, Cosh;
     pub fn tanh_() = tanh, Tanh;
+    pub fn asinh_() = asinh, Asinh;
+    pub fn acosh_() = acosh, Acosh;
+    pub fn atanh_() = atanh, Atanh;
+    pub fn erf_() = erf, Erf;
+    pub fn erfc_() = erfc, Erfc;
+    pub fn erfinv_() = erfinv, Erfinv;
+    pub fn lgamma_() = lgamma, Lgamma;
+    pub fn digamma_() = digamma, Digamma;
+    pub fn relu_() = relu, Relu;
+    pub fn selu_() = selu, Selu;
     pub fn sigmoid_() = sigmoid, Sigmoid;
+    pub fn logsigmoid_() = logsigmoid, LogSigmoid;
+    pub fn silu_() = silu, Silu;
+    pub fn gelu_() = gelu, Gelu;
+    pub fn mish_() = mish, Mish;
+    pub fn softsign_() = softsign, Softsign;
+    pub fn hardsigmoid_() = hardsigmoid, Hardsigmoid;
+    pub fn hardswish_() = hardswish, Hardswish;
+    pub fn logical_not_() = logical_not, LogicalNot;
 }
 
 /// Overwrites `target` with `source`, which is broadcast, converted, and brought to its device.

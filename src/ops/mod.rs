@@ -12,7 +12,9 @@
 //! | splits and joins | [`tensor_split`], [`chunk`], [`unbind`], [`cat`], [`stack`], … |
 //! | indexing | [`at`], [`set`], [`add_at`], [`slice_update`] |
 //! | gathers and scatters | [`index_select`], [`gather`], [`scatter_add`], [`index_add`] |
-//! | pointwise | [`add`], [`exp`], [`pow`], [`gt`], [`add_`], [`masked_fill_`], … |
+//! | pointwise | [`add`], [`exp`], [`pow`], [`erf`], [`remainder`], [`clamp`](clamp()), [`lerp`], [`add_`], [`masked_fill_`], … |
+//! | comparisons and logic | [`gt`], [`isnan`], [`allclose`], [`logical_and`], [`bitwise_xor`], … |
+//! | activations | [`relu`], [`gelu`], [`silu`], [`sigmoid`], [`softplus`], [`glu`], … |
 //! | reductions | [`sum`], [`mean`], [`amax`], [`argmax`], … |
 //! | products | [`matmul`], [`linear`], [`addmm`], [`outer`], [`cross`], [`einsum`], … |
 //! | linear algebra | [`solve`], [`inverse`], [`det`], [`slogdet`], [`cholesky`], [`solve_triangular`] |
@@ -21,10 +23,13 @@
 #[macro_use]
 mod macros;
 
+mod activation;
 mod arithmetic;
+mod clamp;
 mod compare;
 mod convert;
 mod create;
+mod division;
 mod einsum;
 mod embedding;
 mod gather;
@@ -32,12 +37,14 @@ mod in_place;
 mod indexing;
 mod join;
 mod linalg;
+mod logic;
 mod loss;
 mod math;
 mod matmul;
 mod operators;
 mod pad;
 mod pointwise;
+mod predicates;
 mod products;
 mod reduce;
 mod reorder;
@@ -46,13 +53,18 @@ mod reshape;
 mod scatter;
 mod slice;
 mod softmax;
+mod special;
 mod split;
 mod triangle;
+mod trigonometry;
 
+pub use activation::*;
 pub use arithmetic::*;
+pub use clamp::*;
 pub use compare::*;
 pub use convert::*;
 pub use create::*;
+pub use division::*;
 pub use einsum::*;
 pub use embedding::*;
 pub use gather::*;
@@ -60,10 +72,12 @@ pub use in_place::*;
 pub use indexing::*;
 pub use join::*;
 pub use linalg::*;
+pub use logic::*;
 pub use loss::*;
 pub use math::*;
 pub use matmul::*;
 pub use pad::*;
+pub use predicates::*;
 pub use products::*;
 pub use reduce::*;
 pub use reorder::*;
@@ -72,5 +86,7 @@ pub use reshape::*;
 pub use scatter::*;
 pub use slice::*;
 pub use softmax::*;
+pub use special::*;
 pub use split::*;
 pub use triangle::*;
+pub use trigonometry::*;

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use crate::dispatch::{Value, apply};
 use crate::dtype::Category;
 use crate::element::Scalar;
-use crate::error::{Result, ensure, op};
-use crate::kernels::{Compute, Function, Primitive, Yields};
+use crate::error::{Error, Result, bail, ensure, error, op};
+use crate::kernels::{Compute, Demand, Function, MAX_ARITY, Primitive, Takes, Write, Yields};
 use crate::layout::broadcast_shapes;
 use crate::tensor::Target;
 use crate::{DType, Tensor};
@@ -55,30 +55,75 @@ pub(crate) fn promote(votes: impl IntoIterator<Item = Vote>) -> DType {
     outweigh(array, outweigh(rank_zero, number))
 }
 
-/// The dtype that `function` computes in. The condition of `where` has no say.
+/// The dtype that `function` computes in, if it takes these operands.
 #[inline]
 fn dtype_for(function: Function, votes: impl Iterator<Item = Vote> + Clone) -> Result<DType> {
-    let dtype = promote(votes.clone().skip(usize::from(function == Function::Where)));
-    if matches!(function, Function::Neg | Function::Sub | Function::Abs | Function::Relu) {
-        let has_bool = votes.into_iter().any(|vote| vote.dtype == DType::Bool);
-        ensure!(
-            !has_bool,
-            DType,
-            "an operand is bool, which has no sign; convert it with `.to(DType::I64)`"
-        );
+    let takes = function.takes();
+    let mut votes = votes.take(function.operands()).skip(usize::from(takes == Takes::Condition));
+    let dtype = promote(votes.clone());
+    match takes {
+        Takes::NoBool if votes.any(|vote| vote.dtype == DType::Bool) => {
+            bail!(DType, "an operand is bool, which has no sign; convert it with `.to(DType::I64)`")
+        }
+        Takes::Numbers | Takes::Divisor if dtype == DType::Bool => {
+            bail!(DType, "got bool, but needs numbers; convert with `.to(DType::I64)`")
+        }
+        Takes::Floats if !dtype.is_float() => {
+            bail!(DType, "got {dtype}, but needs floats; convert with `.to(DType::F32)`")
+        }
+        Takes::Bits if dtype.is_float() => {
+            bail!(DType, "got {dtype}, but needs integers or bools; convert with `.to(DType::I64)`")
+        }
+        _ => {}
     }
-    Ok(if function.yields() == Yields::Float { dtype.floating() } else { dtype })
+    Ok(match function.yields() {
+        Yields::Float => dtype.floating(),
+        Yields::Number if dtype == DType::Bool => DType::I64,
+        _ => dtype,
+    })
+}
+
+/// Kernels compute in wider types, but a comparison, or any function of integers, must see only
+/// what `dtype` would hold.
+#[inline]
+fn narrow_to(dtype: DType, function: Function, operands: &mut [Value]) -> Result<()> {
+    let compares_halves = dtype.is_half() && function.yields() == Yields::Bool;
+    if compares_halves || matches!(dtype, DType::Bool | DType::U8 | DType::I32) {
+        for operand in operands {
+            if compares_halves || operand.dtype().promote(dtype) != dtype {
+                *operand = operand.take().cast(dtype)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses to divide integers of shape `dividend` by zero.
+fn check_divisor(function: Function, dividend: &[usize], divisor: &Value) -> Result<()> {
+    fn by_zero(place: &str) -> Error {
+        error!(Argument, "integer division by zero{place}; use another divisor, or floats")
+    }
+    if broadcast_shapes([dividend, divisor.shape()])?.contains(&0) {
+        return Ok(());
+    }
+    if let Some(divisor) = divisor.as_scalar() {
+        return if divisor.to() { Ok(()) } else { Err(by_zero("")) };
+    }
+    divisor.clone().with(Function::Eq, Scalar::Int(0))?.refuse_any(Demand {
+        op: function.name(),
+        explain: |_, at, shape| {
+            by_zero(&format!(" at element {at} of the divisor, of shape {shape:?}"))
+        },
+    })
 }
 
 /// Promotes, broadcasts and calls.
 #[inline]
 pub(crate) fn call(function: Function, operands: &mut [Value]) -> Result<Value> {
     let dtype = dtype_for(function, operands.iter().map(Vote::of))?;
-    // A comparison must see what `dtype` would hold, and not the finer values that kernels keep.
-    if function.yields() == Yields::Bool && dtype.is_half() {
-        for operand in operands.iter_mut() {
-            *operand = operand.take().cast(dtype)?;
-        }
+    narrow_to(dtype, function, operands)?;
+    if function.takes() == Takes::Divisor && !dtype.is_float() {
+        check_divisor(function, operands[0].shape(), &operands[1])?;
     }
     apply(Primitive::Pointwise { function, dtype }, operands)
 }
@@ -89,32 +134,76 @@ pub(super) fn pointwise(function: Function, operands: &mut [Value]) -> Result<Te
 }
 
 /// Writes `function` of `target` and `others` back to `target`.
-pub(crate) fn in_place(
-    function: Function,
-    target: &Tensor,
-    position: Target,
-    others: SmallVec<[Value; 3]>,
-) -> Result<()> {
-    let mut votes: SmallVec<[Vote; 3]> = others.iter().map(Vote::of).collect();
-    votes.insert(position.0, Vote::new(target.ndim(), target.dtype()));
-    let dtype = dtype_for(function, votes.into_iter())?;
+pub(super) fn in_place(function: Function, target: &Tensor, mut others: Others) -> Result<()> {
+    let votes = std::iter::once(InPlace(target).vote()).chain(others.iter().map(Vote::of));
+    let dtype = dtype_for(function, votes)?;
     ensure!(
-        dtype.category() <= target.dtype().category(),
+        dtype.category() <= target.dtype().category() || function.yields() == Yields::Bool,
         DType,
         "the result is {dtype}, which the {} target cannot hold; use the op without `_`, or convert the target",
         target.dtype()
     );
     others.iter().try_for_each(|other| check_broadcasts_to(other.shape(), target.shape()))?;
-    match (function, &others[..]) {
-        // Adding into a view needs no temporary, and its gradient leaves the rest alone.
-        (Function::Add, [other])
-            if target.is_view() && Compute::of(dtype) == Compute::of(target.dtype()) =>
-        {
-            let other = other.clone();
-            drop(others);
-            target.write(None, crate::kernels::Write::Add, other)
-        }
-        _ => target.modify(function, dtype, position, others),
+    narrow_to(dtype, function, &mut others)?;
+    if function.takes() == Takes::Divisor && !dtype.is_float() {
+        check_divisor(function, target.shape(), &others[0])?;
+    }
+    // Adding into a view needs no temporary, and its gradient leaves the rest alone.
+    if function == Function::Add
+        && target.is_view()
+        && Compute::of(dtype) == Compute::of(target.dtype())
+    {
+        return target.write(None, Write::Add, others.swap_remove(0));
+    }
+    target.modify(function, dtype, Target(0), others)
+}
+
+/// A function's arguments after the first.
+pub(super) type Others = SmallVec<[Value; 3]>;
+
+/// The first operand of an op, so that its checks are written once for both of its forms: a
+/// [`Value`] gives a new tensor, and [`InPlace`] is written to.
+pub(super) trait Subject: Sized {
+    type Output;
+
+    fn vote(&self) -> Vote;
+    fn map(self, function: Function, others: Others) -> Result<Self::Output>;
+
+    fn dtype(&self) -> DType {
+        self.vote().dtype
+    }
+
+    /// The dtype that this and `others` promote to.
+    fn dtype_with(&self, others: &[Value]) -> DType {
+        promote(others.iter().map(Vote::of).chain([self.vote()]))
+    }
+}
+
+impl Subject for Value {
+    type Output = Tensor;
+
+    fn vote(&self) -> Vote {
+        Vote::of(self)
+    }
+
+    fn map(self, function: Function, others: Others) -> Result<Tensor> {
+        let mut operands: SmallVec<[Value; MAX_ARITY]> =
+            std::iter::once(self).chain(others).collect();
+        Tensor::from_value(call(function, &mut operands)?)
+    }
+}
+
+pub(super) struct InPlace<'a>(pub &'a Tensor);
+
+impl Subject for InPlace<'_> {
+    type Output = ();
+
+    fn vote(&self) -> Vote {
+        Vote::new(self.0.ndim(), self.0.dtype())
+    }
+
+    fn map(self, function: Function, others: Others) -> Result<()> {
+        in_place(function, self.0, others)
     }
 }
 

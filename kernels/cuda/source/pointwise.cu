@@ -1,15 +1,5 @@
 // Runs a `Formula`, which `pointwise.rs` writes from a program, at every place of its operands.
 
-// A negative power of an integer rounds towards zero.
-inline i64 integer_power(i64 base, i64 exponent) {
-  if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
-  i64 power = 1;
-  for (; exponent != 0; exponent >>= 1, base = times(base, base)) {
-    if (exponent & 1) power = times(power, base);
-  }
-  return power;
-}
-
 // Aligned to its size, so that it moves in one instruction.
 template <class E, int LANES> struct alignas(sizeof(E) * LANES) Vector {
   E lanes[LANES];
