@@ -2,7 +2,9 @@
 
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
-use super::{Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Write};
+use super::{
+    Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Scan, Side, Sort, Write,
+};
 use crate::DType;
 use crate::element::Scalar;
 use crate::error::Result;
@@ -78,13 +80,28 @@ pub trait Backend: Allocator + Sync {
     /// Fills a contiguous output. Never asked for [`Pattern::Constant`].
     unsafe fn generate(&self, pattern: Pattern, output: Operand) -> Result<()>;
 
-    /// The output is contiguous over the dims that are kept. Only sums and means are of nothing.
+    /// The output is contiguous over the dims that are kept. No extreme is of nothing.
     unsafe fn reduce(
         &self,
         reduction: Reduction,
         compute: Compute,
         dims: DimSet,
         input: Operand,
+        output: Operand,
+    ) -> Result<()>;
+
+    /// The output is contiguous, and has the shape of every input.
+    unsafe fn scan(&self, scan: Scan, inputs: &[Operand], output: Operand) -> Result<()>;
+
+    /// The output is contiguous, and no longer along the dim than the input.
+    unsafe fn sort(&self, sort: Sort, input: Operand, output: Operand) -> Result<()>;
+
+    /// All three are contiguous. The sorted rows may be empty.
+    unsafe fn search(
+        &self,
+        side: Side,
+        sorted: Operand,
+        values: Operand,
         output: Operand,
     ) -> Result<()>;
 

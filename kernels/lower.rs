@@ -106,6 +106,9 @@ unsafe fn lower(
             Primitive::Reduce { reduction, dims, dtype, .. } => {
                 on.reduce(reduction, Compute::of(dtype), dims, inputs[0], output)?;
             }
+            Primitive::Scan(scan) => on.scan(scan, inputs, output)?,
+            Primitive::Sort(sort) => on.sort(sort, inputs[0], output)?,
+            Primitive::Search(side) => on.search(side, inputs[0], inputs[1], output)?,
             Primitive::Join { ref split, .. } => join(on, split, inputs, output)?,
             Primitive::Gather(picks) => {
                 let plan = Indexing::new(picks, inputs[0].layout, output.layout, &inputs[1..])?;

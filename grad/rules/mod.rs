@@ -8,12 +8,13 @@ mod fused;
 mod linalg;
 mod linear;
 mod pointwise;
+mod scan;
 
 use super::engine::Pullback;
 use super::tape::Origin;
 use crate::dispatch::Value;
 use crate::error::{Result, bail};
-use crate::kernels::{Primitive, Reduction};
+use crate::kernels::{Primitive, Reduction, Scan};
 
 /// What a node has to save.
 #[derive(Clone, Copy, Default)]
@@ -59,6 +60,8 @@ pub(super) fn needs(primitive: &Primitive, inputs: &[Value]) -> Needs {
         Primitive::Reduce { reduction: Reduction::Max | Reduction::Min, .. } => {
             Needs::input_at(0).and(Needs::OUTPUT)
         }
+        Primitive::Reduce { reduction: Reduction::Product, .. } => Needs::input_at(0),
+        Primitive::Scan(Scan { fold, .. }) => scan::needs(*fold),
         Primitive::Gather(_) => Needs::inputs_from(1),
         Primitive::Update { .. } => Needs::inputs_from(2),
         Primitive::Rows { op, .. } => fused::rows_needs(*op),
@@ -78,6 +81,10 @@ pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
         Primitive::Pointwise { function, dtype } => pointwise::pull_back(to, function, dtype, grad),
         Primitive::Copy { .. } => to.send(0, |_| Ok(grad)),
         Primitive::Transfer(_) => linear::transfer(to, grad),
+        Primitive::Reduce { reduction: Reduction::Product, dims, .. } => {
+            scan::product(to, dims, grad)
+        }
+        Primitive::Scan(scan) => scan::pull_back(to, scan, grad),
         Primitive::Reduce { reduction, dims, .. } => linear::reduce(to, reduction, dims, grad),
         Primitive::Join { ref split, .. } => linear::join(to, split, grad),
         Primitive::Gather(picks) => linear::gather(to, picks, grad),
@@ -89,6 +96,8 @@ pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
         Primitive::Rows { op, dim } => fused::rows(to, op, dim, grad),
         Primitive::Create { .. }
         | Primitive::Fused { .. }
+        | Primitive::Sort(_)
+        | Primitive::Search(_)
         | Primitive::LastPicks { .. }
         | Primitive::Check(_)
         | Primitive::Nonzero { .. } => no_derivative(to),

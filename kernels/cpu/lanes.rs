@@ -10,6 +10,7 @@ pub trait Lane: Element + Table {
 
     /// Wraps for integers.
     fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
 
     #[inline(always)]
     fn is_nan(self) -> bool {
@@ -29,7 +30,7 @@ pub trait Lane: Element + Table {
 }
 
 macro_rules! lanes {
-    ($($T:ty: $lowest:expr, $highest:expr, $plus:expr;)*) => {$(
+    ($($T:ty: $lowest:expr, $highest:expr, $plus:expr, $times:expr;)*) => {$(
         impl Lane for $T {
             const LOWEST: Self = $lowest;
             const HIGHEST: Self = $highest;
@@ -38,14 +39,19 @@ macro_rules! lanes {
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
             }
+
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                $times(self, other)
+            }
         }
     )*};
 }
 
 lanes! {
-    i64: i64::MIN, i64::MAX, i64::wrapping_add;
-    f32: f32::NEG_INFINITY, f32::INFINITY, std::ops::Add::add;
-    f64: f64::NEG_INFINITY, f64::INFINITY, std::ops::Add::add;
+    i64: i64::MIN, i64::MAX, i64::wrapping_add, i64::wrapping_mul;
+    f32: f32::NEG_INFINITY, f32::INFINITY, std::ops::Add::add, std::ops::Mul::mul;
+    f64: f64::NEG_INFINITY, f64::INFINITY, std::ops::Add::add, std::ops::Mul::mul;
 }
 
 /// Independent partial results. The number is fixed, so the result is the same at any vector width.

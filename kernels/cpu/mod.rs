@@ -8,8 +8,10 @@ mod matmul;
 mod pointwise;
 mod reduce;
 mod rows;
+mod scan;
 mod simd;
 mod small;
+mod sort;
 mod threads;
 mod tile;
 
@@ -23,7 +25,9 @@ pub use threads::{num_threads, set_num_threads};
 use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
-use super::{Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Write};
+use super::{
+    Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Scan, Side, Sort, Write,
+};
 use crate::error::Result;
 use crate::layout::DimSet;
 
@@ -116,6 +120,26 @@ impl Backend for Cpu {
         output: Operand,
     ) -> Result<()> {
         with_compute!(compute, T => unsafe { reduce::run::<T>(reduction, dims, input, output) });
+        Ok(())
+    }
+
+    unsafe fn scan(&self, scan: Scan, inputs: &[Operand], output: Operand) -> Result<()> {
+        unsafe { scan::run(scan, inputs, output) };
+        Ok(())
+    }
+
+    unsafe fn sort(&self, sort: Sort, input: Operand, output: Operand) -> Result<()> {
+        unsafe { sort::run(sort, input, output) }
+    }
+
+    unsafe fn search(
+        &self,
+        side: Side,
+        sorted: Operand,
+        values: Operand,
+        output: Operand,
+    ) -> Result<()> {
+        with_compute!(Compute::of(values.dtype), T => unsafe { sort::search::<T>(side, sorted, values, output) });
         Ok(())
     }
 

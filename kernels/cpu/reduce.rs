@@ -9,6 +9,7 @@ use super::lanes::{BLOCK, Lane, fold_block, pairwise};
 use super::simd::vectorized;
 use super::threads::{for_each_part, for_each_range};
 use super::tile::{Cursor, Tile};
+use crate::element::Scalar;
 use crate::kernels::Reduction;
 use crate::kernels::backend::Operand;
 use crate::kernels::walk::{Run, Walk};
@@ -35,12 +36,15 @@ pub unsafe fn run<T: Lane>(reduction: Reduction, dims: DimSet, input: Operand, o
     let kept = Walk::by_memory(shape, dims.others(rank).iter(), &strides);
     let count = reduced.count();
     let job = Job { input: Cursor::new(&input), output: Cursor::new(&output), kept, reduced };
-    let mean = |sum: T| crate::element::Scalar::Float(sum.cast_to::<f64>() / count as f64).to();
+    let mean = |sum: T| Scalar::Float(sum.cast_to::<f64>() / count as f64).to();
     // SAFETY: the caller's promise.
     unsafe {
         match reduction {
             Reduction::Sum => job.fold(T::default(), T::plus, &|sum| sum),
             Reduction::Mean => job.fold(T::default(), T::plus, &mean),
+            Reduction::Product => {
+                job.fold(T::from_scalar(Scalar::Int(1)), T::times, &|product| product)
+            }
             Reduction::Max => job.fold(T::LOWEST, T::larger, &|max| max),
             Reduction::Min => job.fold(T::HIGHEST, T::smaller, &|min| min),
             Reduction::ArgMax => job.find::<T>(T::LOWEST, |new, best| new > best),

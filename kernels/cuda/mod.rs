@@ -17,9 +17,11 @@ mod libraries;
 mod linalg;
 mod matmul;
 mod nonzero;
+mod order;
 mod pointwise;
 mod reduce;
 mod rows;
+mod scan;
 mod sort;
 mod teams;
 
@@ -28,7 +30,9 @@ use std::sync::OnceLock;
 use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache, Buffer};
-use super::{Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Write};
+use super::{
+    Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Scan, Side, Sort, Write,
+};
 use crate::device::{Device, Processor};
 use crate::error::{Result, error};
 use crate::layout::DimSet;
@@ -149,6 +153,24 @@ impl Backend for Gpu {
         output: Operand,
     ) -> Result<()> {
         unsafe { reduce::run(self, reduction, compute, dims, input, output) }
+    }
+
+    unsafe fn scan(&self, scan: Scan, inputs: &[Operand], output: Operand) -> Result<()> {
+        unsafe { scan::run(self, scan, inputs, output) }
+    }
+
+    unsafe fn sort(&self, sort: Sort, input: Operand, output: Operand) -> Result<()> {
+        unsafe { order::sort(self, sort, input, output) }
+    }
+
+    unsafe fn search(
+        &self,
+        side: Side,
+        sorted: Operand,
+        values: Operand,
+        output: Operand,
+    ) -> Result<()> {
+        unsafe { order::search(self, side, sorted, values, output) }
     }
 
     unsafe fn gather(&self, plan: &Indexing, table: Operand, picked: Operand) -> Result<()> {

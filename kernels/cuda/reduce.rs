@@ -70,6 +70,7 @@ fn fold_name(reduction: Reduction) -> &'static str {
     match reduction {
         Reduction::Sum => "Sum",
         Reduction::Mean => "Mean",
+        Reduction::Product => "Product",
         Reduction::Max => "Max",
         Reduction::Min => "Min",
         Reduction::ArgMax => "ArgMax",

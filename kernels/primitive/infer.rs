@@ -46,6 +46,9 @@ impl Primitive {
                 let is_position = matches!(reduction, Reduction::ArgMax | Reduction::ArgMin);
                 (Layout::contiguous(&shape), if is_position { DType::I64 } else { *dtype })
             }
+            Self::Scan(scan) => scan.output(&input(0).layout().shape),
+            Self::Sort(sort) => sort.output(&input(0).layout().shape),
+            Self::Search(_) => (Layout::contiguous(&input(1).layout().shape), DType::I64),
             Self::Join { split, dtype } => {
                 let mut arrays = inputs.iter().map(AsRef::as_ref);
                 let piece = arrays.find(|piece| piece.as_immediate().is_none());

@@ -3,12 +3,14 @@
 mod infer;
 mod linalg;
 mod picks;
+mod sequence;
 
 use std::sync::Arc;
 
 pub use infer::Spec;
 pub use linalg::{Determinant, Diagonal, LinalgOp, Triangles};
 pub use picks::{Negatives, Picks};
+pub use sequence::{Order, Running, Scan, Side, Sort};
 
 use super::{Function, Philox, Program};
 use crate::element::Scalar;
@@ -31,6 +33,13 @@ pub enum Primitive {
     Fused { program: &'static Program, dtype: DType },
     /// `x`, taken as `dtype`.
     Reduce { reduction: Reduction, dims: DimSet, keep_dims: bool, dtype: DType },
+    /// See [`Scan`].
+    Scan(Scan),
+    /// `x`
+    Sort(Sort),
+    /// `sorted, values`, contiguous and of one dtype: where each value belongs in the last dim of
+    /// `sorted`, which is a vector or agrees with `values` in its other dims.
+    Search(Side),
     /// The pieces that the split would give, converted to `dtype`. Some may be immediates.
     Join { split: Arc<Split>, dtype: DType },
     /// `x, indices..`
@@ -80,6 +89,7 @@ pub enum Pattern {
 pub enum Reduction {
     Sum,
     Mean,
+    Product,
     /// NaN wins.
     Max,
     Min,
@@ -129,11 +139,15 @@ impl Primitive {
             Self::Reduce { reduction, .. } => match reduction {
                 Reduction::Sum => "sum",
                 Reduction::Mean => "mean",
+                Reduction::Product => "prod",
                 Reduction::Max => "amax",
                 Reduction::Min => "amin",
                 Reduction::ArgMax => "argmax",
                 Reduction::ArgMin => "argmin",
             },
+            Self::Scan(scan) => scan.fold.name(),
+            Self::Sort(_) => "argsort",
+            Self::Search(_) => "searchsorted",
             Self::Join { split, .. } => match **split {
                 Split::Ranges { .. } => "cat",
                 Split::Unbind { .. } => "stack",

@@ -5,11 +5,13 @@
 
 mod linalg;
 mod primitives;
+mod sequences;
 mod value;
 mod views;
 
 pub(crate) use linalg::Factored;
 pub(crate) use primitives::Selection;
+pub(crate) use sequences::Sequences;
 pub(crate) use value::Value;
 
 use crate::error::Result;

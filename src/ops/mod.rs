@@ -15,7 +15,10 @@
 //! | pointwise | [`add`], [`exp`], [`pow`], [`erf`], [`remainder`], [`clamp`](clamp()), [`lerp`], [`add_`], [`masked_fill_`], … |
 //! | comparisons and logic | [`gt`], [`isnan`], [`allclose`], [`logical_and`], [`bitwise_xor`], … |
 //! | activations | [`relu`], [`gelu`], [`silu`], [`sigmoid`], [`softplus`], [`glu`], … |
-//! | reductions | [`sum`], [`mean`], [`amax`], [`argmax`], … |
+//! | reductions | [`sum`], [`mean`], [`prod`], [`amax`], [`argmax`], [`any`], [`scatter_reduce`](scatter_reduce()), … |
+//! | statistics | [`var`], [`logsumexp`], [`vector_norm`], [`normalize`], [`median`], [`quantile`], … |
+//! | scans | [`cumsum`], [`cumprod`], [`cummax`], [`logcumsumexp`], [`diff`], … |
+//! | sorts and searches | [`sort`](sort()), [`topk`], [`unique`], [`searchsorted`], [`bincount`], … |
 //! | products | [`matmul`], [`linear`], [`addmm`], [`outer`], [`cross`], [`einsum`], … |
 //! | linear algebra | [`solve`], [`inverse`], [`det`], [`slogdet`], [`cholesky`], [`solve_triangular`] |
 //! | networks | [`softmax`], [`cross_entropy`], [`mse_loss`], … |
@@ -46,15 +49,21 @@ mod pad;
 mod pointwise;
 mod predicates;
 mod products;
+mod rank;
 mod reduce;
 mod reorder;
 mod repeat;
 mod reshape;
+mod scan;
 mod scatter;
+mod scatter_reduce;
+mod search;
 mod slice;
 mod softmax;
+mod sort;
 mod special;
 mod split;
+mod statistics;
 mod triangle;
 mod trigonometry;
 
@@ -79,14 +88,20 @@ pub use matmul::*;
 pub use pad::*;
 pub use predicates::*;
 pub use products::*;
+pub use rank::*;
 pub use reduce::*;
 pub use reorder::*;
 pub use repeat::*;
 pub use reshape::*;
+pub use scan::*;
 pub use scatter::*;
+pub use scatter_reduce::*;
+pub use search::*;
 pub use slice::*;
 pub use softmax::*;
+pub use sort::*;
 pub use special::*;
 pub use split::*;
+pub use statistics::*;
 pub use triangle::*;
 pub use trigonometry::*;

@@ -19,6 +19,7 @@ mod kernels;
 mod linalg;
 mod products;
 mod programs;
+mod reductions;
 mod tape;
 mod tensors;
 mod threads;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         linalg::register,
         products::register,
         programs::register,
+        reductions::register,
         tape::register,
         tensors::register,
         threads::register,

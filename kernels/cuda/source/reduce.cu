@@ -4,6 +4,11 @@ template <class T> struct Mean : Sum<T> {
   static T finish(T sum, i64 count) { return cast<T>(f64(sum) / f64(count)); }
 };
 
+template <class T> struct Product : Plain<T> {
+  static T identity() { return 1; }
+  static T combine(T a, T b) { return times(a, b); }
+};
+
 // The position of the first element that nothing beats.
 template <class Extreme> struct Position {
   using Value = typename Extreme::Value;

@@ -26,31 +26,40 @@ template <class I, class KeyAt> I merged_slot(I slot, I width, I count, KeyAt ke
   return (slot & ~width) + ahead;
 }
 
-// The first pass: each block sorts one tile of `entry_at(0)..entry_at(count)`, an entry a thread.
-template <class EntryAt> void sort_tile(i64 count, Entry* sorted, EntryAt entry_at) {
-  __shared__ i64 keys[LARGEST_BLOCK];
-  const i64 first = i64(blockIdx.x) * blockDim.x;
-  const i32 len = min(i64(blockDim.x), count - first);
-  i32 slot = threadIdx.x;
+// Each `width` threads of a block, a power of two, sort `entry_at(0)..entry_at(len)` into their own
+// `sorted`, an entry a thread. The whole block must call, with one width.
+template <class EntryAt> void sort_run(i32 width, i32 len, Entry* sorted, EntryAt entry_at) {
+  __shared__ i64 board[LARGEST_BLOCK];
+  i32 slot = threadIdx.x & (width - 1);
+  i64* keys = board + (threadIdx.x - slot);
   const bool has_entry = slot < len;
-  const Entry entry = has_entry ? entry_at(first + slot) : Entry{};
-  for (i32 width = 1; width < len; width *= 2) {
+  const Entry entry = has_entry ? entry_at(slot) : Entry{};
+  for (i32 merged = 1; merged < width; merged *= 2) {
     if (has_entry) keys[slot] = entry.key;
     __syncthreads();
-    if (has_entry) slot = merged_slot(slot, width, len, [&](i32 i) { return keys[i]; });
+    if (has_entry) slot = merged_slot(slot, merged, len, [&](i32 i) { return keys[i]; });
     __syncthreads();
   }
-  if (has_entry) sorted[first + slot] = entry;
+  if (has_entry) sorted[slot] = entry;
 }
 
+// The first pass: each block sorts one tile of `entry_at(0)..entry_at(count)`.
+template <class EntryAt> void sort_tile(i64 count, Entry* sorted, EntryAt entry_at) {
+  const i64 first = i64(blockIdx.x) * blockDim.x;
+  const i32 len = min(i64(blockDim.x), count - first);
+  sort_run(blockDim.x, len, sorted + first, [&](i32 slot) { return entry_at(first + slot); });
+}
+
+// Merges runs in pairs, within each row of `len` entries.
 struct Merge {
   const Entry* from;
   Entry* to;
-  i64 count, width;
+  i64 count, len, width;
 
   void run() const {
-    const i64 slot = thread_number();
-    if (slot >= count) return;
-    to[merged_slot(slot, width, count, [&](i64 i) { return from[i].key; })] = from[slot];
+    if (thread_number() >= count) return;
+    const i64 slot = thread_number() % len, row = thread_number() - slot;
+    const auto key_at = [&](i64 i) { return from[row + i].key; };
+    to[row + merged_slot(slot, width, len, key_at)] = from[row + slot];
   }
 };
