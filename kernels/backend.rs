@@ -3,7 +3,8 @@
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
 use super::{
-    Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Scan, Side, Sort, Write,
+    Compute, Convolution, Demand, LinalgOp, Pattern, Program, Reduction, Resampling, RowOp, Scan,
+    Side, Sort, Window, Write,
 };
 use crate::DType;
 use crate::element::Scalar;
@@ -130,7 +131,25 @@ pub trait Backend: Allocator + Sync {
     /// One output already holds a copy of an input, and is updated: see [`LinalgOp::in_place`].
     unsafe fn linalg(&self, op: LinalgOp, inputs: &[Operand], outputs: &[Operand]) -> Result<()>;
 
-    /// Puts `a @ b` into a contiguous output, or adds it. All three have one dtype and the same
+    /// Puts the unknown into a contiguous output, or adds it. All three have one dtype, and none
+    /// is empty.
+    unsafe fn convolve(
+        &self,
+        conv: &Convolution,
+        mode: Write,
+        inputs: [Operand; 2],
+        output: Operand,
+    ) -> Result<()>;
+
+    /// The outputs are contiguous: the maxima, and their pixels. The first maximum wins, or the
+    /// last NaN.
+    unsafe fn max_pool(&self, window: &Window, input: Operand, outputs: [Operand; 2])
+    -> Result<()>;
+
+    /// The output is contiguous. Both are `f32` or both `f64`, and neither is empty.
+    unsafe fn resample(&self, plan: &Resampling, input: Operand, output: Operand) -> Result<()>;
+
+    /// Puts `a @ b` into an output with dense rows, or adds it. All three have one dtype and the same
     /// batch dims, and the inner size is not zero. `a` and `b` may have any strides.
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()>;
 

@@ -140,7 +140,17 @@ unsafe fn lower(
                 }
                 on.linalg(op, inputs, outputs)?;
             }
-            Primitive::Matmul => matmul(on, inputs, output)?,
+            Primitive::Convolve(ref conv) => bilinear(on, inputs, output, |mode| {
+                on.convolve(conv, mode, [inputs[0], inputs[1]], output)
+            })?,
+            Primitive::MaxPool(ref window) => {
+                on.max_pool(window, inputs[0], [output, outputs[1]])?
+            }
+            Primitive::Resample(_) if inputs[0].bytes() == 0 => fill(on, Scalar::Int(0), output)?,
+            Primitive::Resample(ref plan) => on.resample(plan, inputs[0], output)?,
+            Primitive::Matmul => {
+                bilinear(on, inputs, output, |mode| on.matmul(mode, inputs[0], inputs[1], output))?
+            }
             Primitive::Rows { op, dim } => on.rows(op, dim, inputs, output)?,
         }
     }
@@ -235,9 +245,15 @@ unsafe fn update(
     Ok(part.layout.numel())
 }
 
-unsafe fn matmul(on: &dyn Backend, inputs: &[Operand], output: Operand) -> Result<()> {
-    let (a, b, addend) = (inputs[0], inputs[1], inputs.get(2));
-    let is_empty_sum = a.layout.numel() == 0;
+/// The product of the first two inputs, plus the third if there is one.
+unsafe fn bilinear(
+    on: &dyn Backend,
+    inputs: &[Operand],
+    output: Operand,
+    multiply: impl FnOnce(Write) -> Result<()>,
+) -> Result<()> {
+    let addend = inputs.get(2);
+    let is_empty_sum = inputs[0].layout.numel() == 0;
     // SAFETY: the caller's promise. The output is initialised before anything is added to it.
     unsafe {
         match addend {
@@ -246,6 +262,6 @@ unsafe fn matmul(on: &dyn Backend, inputs: &[Operand], output: Operand) -> Resul
             _ => {}
         }
         let mode = if addend.is_some() { Write::Add } else { Write::Replace };
-        if is_empty_sum { Ok(()) } else { on.matmul(mode, a, b, output) }
+        if is_empty_sum { Ok(()) } else { multiply(mode) }
     }
 }

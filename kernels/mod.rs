@@ -16,6 +16,7 @@ mod memory;
 mod philox;
 mod pointwise;
 mod primitive;
+mod staging;
 mod walk;
 
 pub use array::Array;

@@ -5,7 +5,7 @@ use crate::dispatch::Value;
 use crate::error::Result;
 use crate::grad::engine::Pullback;
 
-pub(super) fn matmul_needs(input: usize) -> Needs {
+pub(super) fn needs(input: usize) -> Needs {
     if input < 2 { Needs::input_at(1 - input) } else { Needs::default() }
 }
 

@@ -9,6 +9,7 @@ mod linalg;
 mod linear;
 mod pointwise;
 mod scan;
+mod spatial;
 
 use super::engine::Pullback;
 use super::tape::Origin;
@@ -56,12 +57,15 @@ pub(super) fn needs(primitive: &Primitive, inputs: &[Value]) -> Needs {
             .map(|input| pointwise::needs(*function, input))
             .fold(Needs::default(), Needs::and),
         Primitive::Linalg(op) => linalg::needs(*op, inputs),
-        Primitive::Matmul => tracked.map(bilinear::matmul_needs).fold(Needs::default(), Needs::and),
+        Primitive::Matmul | Primitive::Convolve(_) => {
+            tracked.map(bilinear::needs).fold(Needs::default(), Needs::and)
+        }
         Primitive::Reduce { reduction: Reduction::Max | Reduction::Min, .. } => {
             Needs::input_at(0).and(Needs::OUTPUT)
         }
         Primitive::Reduce { reduction: Reduction::Product, .. } => Needs::input_at(0),
         Primitive::Scan(Scan { fold, .. }) => scan::needs(*fold),
+        Primitive::MaxPool(_) => spatial::MAX_POOL_NEEDS,
         Primitive::Gather(_) => Needs::inputs_from(1),
         Primitive::Update { .. } => Needs::inputs_from(2),
         Primitive::Rows { op, .. } => fused::rows_needs(*op),
@@ -92,6 +96,9 @@ pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
             linear::update(to, region.as_ref(), picks, mode, grad)
         }
         Primitive::Linalg(op) => linalg::pull_back(to, op, grad),
+        Primitive::Convolve(ref conv) => spatial::convolution(to, conv, grad),
+        Primitive::MaxPool(ref window) => spatial::max_pool(to, window, grad),
+        Primitive::Resample(ref plan) => spatial::resample(to, plan, grad),
         Primitive::Matmul => bilinear::matmul(to, grad),
         Primitive::Rows { op, dim } => fused::rows(to, op, dim, grad),
         Primitive::Create { .. }

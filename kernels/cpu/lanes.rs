@@ -8,7 +8,7 @@ pub trait Lane: Element + Table {
     const LOWEST: Self;
     const HIGHEST: Self;
 
-    /// Wraps for integers.
+    /// Both wrap for integers.
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 

@@ -6,14 +6,13 @@ use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::Cpu;
 use super::threads::{for_each_part, for_each_range, num_threads};
 use super::tile::{Cursor, Tile};
 use crate::error::Result;
 use crate::kernels::backend::Operand;
-use crate::kernels::lower::copy;
+use crate::kernels::staging::staged;
 use crate::kernels::walk::Walk;
-use crate::kernels::{Array, Compute, Spec, Write};
+use crate::kernels::{Compute, Write};
 use crate::layout::Layout;
 use crate::{DType, Device, Element};
 
@@ -23,43 +22,36 @@ const GRAIN: usize = 1 << 19;
 /// # Safety
 /// As for `Backend::matmul`.
 pub unsafe fn run(mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match output.dtype {
-            DType::F32 => in_blocks([output, a, b], &|block| multiply::<f32>(mode, block)),
-            DType::F64 => in_blocks([output, a, b], &|block| multiply::<f64>(mode, block)),
-            DType::I64 => in_blocks([output, a, b], &|block| multiply_integers(mode, block)),
-            _ => return widened(mode, a, b, output),
-        }
+    let dtype = Compute::of(output.dtype).dtype();
+    let kernel = |[a, b]: [Operand; 2], output: Operand| {
+        // SAFETY: the caller's promise, and the operands are of a compute type.
+        in_blocks([output, a, b], &|block| unsafe { multiply_block(mode, block) });
+        Ok(())
+    };
+    if output.dtype == dtype {
+        return kernel([a, b], output);
     }
-    Ok(())
+    // SAFETY: the caller's promise.
+    unsafe { staged(Device::CPU, dtype, mode, [a, b], output, &kernel) }
 }
 
-/// Multiplies in the compute type, and rounds once at the end.
-unsafe fn widened(mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
-    let dtype = Compute::of(output.dtype).dtype();
-    let wide = |like: Operand| {
-        Array::uninit(Spec {
-            layout: Layout::contiguous(&like.layout.shape),
-            dtype,
-            device: Device::CPU,
-        })
-    };
-    let (wide_a, wide_b, wide_output) = (wide(a)?, wide(b)?, wide(output)?);
-    // SAFETY: the caller's promise. Each new array is written before it is read.
+/// One product on this thread, of `[output, a, b]`.
+///
+/// # Safety
+/// The tiles are of one compute type and not empty, and the output's is this thread's alone.
+pub unsafe fn multiply_block(mode: Write, block: [Tile; 3]) {
+    // SAFETY: the caller's promise.
     unsafe {
-        copy(&Cpu, a, wide_a.operand())?;
-        copy(&Cpu, b, wide_b.operand())?;
-        if mode == Write::Add {
-            copy(&Cpu, output, wide_output.operand())?;
+        match block[0].start.dtype {
+            DType::F32 => multiply::<f32>(mode, block),
+            DType::F64 => multiply::<f64>(mode, block),
+            _ => multiply_integers(mode, block),
         }
-        run(mode, wide_a.operand(), wide_b.operand(), wide_output.operand())?;
-        copy(&Cpu, wide_output.operand(), output)
     }
 }
 
 impl Tile {
-    fn with_rows(self, range: Range<usize>) -> Self {
+    pub fn with_rows(self, range: Range<usize>) -> Self {
         Self {
             start: self.start.offset(range.start as isize * self.row_stride),
             rows: range.len(),
@@ -67,7 +59,7 @@ impl Tile {
         }
     }
 
-    fn with_columns(self, range: Range<usize>) -> Self {
+    pub fn with_columns(self, range: Range<usize>) -> Self {
         Self {
             start: self.start.offset(range.start as isize * self.stride),
             len: range.len(),

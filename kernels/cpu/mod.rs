@@ -1,5 +1,7 @@
 //! The CPU's kernels: vectorised for the processor that runs them, and threaded when large.
 
+mod convolution;
+mod depthwise;
 mod generate;
 mod index;
 mod lanes;
@@ -7,6 +9,7 @@ mod linalg;
 mod matmul;
 mod pointwise;
 mod reduce;
+mod resample;
 mod rows;
 mod scan;
 mod simd;
@@ -14,6 +17,7 @@ mod small;
 mod sort;
 mod threads;
 mod tile;
+mod window;
 
 use std::alloc;
 use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
@@ -26,7 +30,8 @@ use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
 use super::{
-    Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Scan, Side, Sort, Write,
+    Compute, Convolution, Demand, LinalgOp, Pattern, Program, Reduction, Resampling, RowOp, Scan,
+    Side, Sort, Window, Write,
 };
 use crate::error::Result;
 use crate::layout::DimSet;
@@ -174,6 +179,36 @@ impl Backend for Cpu {
         match Compute::of(inputs[0].dtype) {
             Compute::F64 => unsafe { linalg::run::<f64>(op, inputs, outputs) },
             _ => unsafe { linalg::run::<f32>(op, inputs, outputs) },
+        }
+    }
+
+    unsafe fn convolve(
+        &self,
+        conv: &Convolution,
+        mode: Write,
+        inputs: [Operand; 2],
+        output: Operand,
+    ) -> Result<()> {
+        with_compute!(Compute::of(output.dtype), T => unsafe {
+            convolution::run::<T>(conv, mode, inputs, output)
+        })
+    }
+
+    unsafe fn max_pool(
+        &self,
+        window: &Window,
+        input: Operand,
+        outputs: [Operand; 2],
+    ) -> Result<()> {
+        with_compute!(Compute::of(input.dtype), T => unsafe {
+            window::max_pool::<T>(window, input, outputs)
+        })
+    }
+
+    unsafe fn resample(&self, plan: &Resampling, input: Operand, output: Operand) -> Result<()> {
+        match Compute::of(output.dtype) {
+            Compute::F64 => unsafe { resample::run::<f64>(plan, input, output) },
+            _ => unsafe { resample::run::<f32>(plan, input, output) },
         }
     }
 

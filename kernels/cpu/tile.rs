@@ -65,6 +65,11 @@ impl Tile {
         Self { start, rows: 1, row_stride: 0, len, stride }
     }
 
+    #[inline(always)]
+    pub fn row_start<T>(&self, row: usize) -> *mut T {
+        self.start.offset(row as isize * self.row_stride).pointer()
+    }
+
     /// The elements where they lie, if that is just as they would lie in scratch.
     #[inline(always)]
     pub fn in_place<T: Element>(&self) -> Option<*mut T> {

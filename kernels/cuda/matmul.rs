@@ -77,7 +77,7 @@ unsafe fn with_cublas(
             });
             let count = LARGEST_BATCH.min(run.len - first) as i32;
             let gemm = Gemm { mode, dtype: operands[0].dtype, count, m, n, k, a, b, output };
-            // SAFETY: the caller's promise. The output is contiguous, so it is in rows.
+            // SAFETY: the caller's promise. The output has dense rows.
             unsafe { gpu.blas.gemm(&gpu.stream, &gemm)? };
         }
     }

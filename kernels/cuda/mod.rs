@@ -7,6 +7,7 @@
 mod blas;
 mod check;
 mod compiler;
+mod convolution;
 mod disk_cache;
 mod driver;
 mod faults;
@@ -24,6 +25,7 @@ mod rows;
 mod scan;
 mod sort;
 mod teams;
+mod window;
 
 use std::sync::OnceLock;
 
@@ -31,7 +33,8 @@ use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache, Buffer};
 use super::{
-    Compute, Demand, LinalgOp, Pattern, Program, Reduction, RowOp, Scan, Side, Sort, Write,
+    Compute, Convolution, Demand, LinalgOp, Pattern, Program, Reduction, Resampling, RowOp, Scan,
+    Side, Sort, Window, Write,
 };
 use crate::device::{Device, Processor};
 use crate::error::{Result, error};
@@ -201,6 +204,29 @@ impl Backend for Gpu {
 
     unsafe fn linalg(&self, op: LinalgOp, inputs: &[Operand], outputs: &[Operand]) -> Result<()> {
         unsafe { linalg::run(self, op, inputs, outputs) }
+    }
+
+    unsafe fn convolve(
+        &self,
+        conv: &Convolution,
+        mode: Write,
+        inputs: [Operand; 2],
+        output: Operand,
+    ) -> Result<()> {
+        unsafe { convolution::run(self, conv, mode, inputs, output) }
+    }
+
+    unsafe fn max_pool(
+        &self,
+        window: &Window,
+        input: Operand,
+        outputs: [Operand; 2],
+    ) -> Result<()> {
+        unsafe { window::max_pool(self, window, input, outputs) }
+    }
+
+    unsafe fn resample(&self, plan: &Resampling, input: Operand, output: Operand) -> Result<()> {
+        unsafe { window::resample(self, plan, input, output) }
     }
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {

@@ -1,16 +1,22 @@
 //! The few operations that every op is made of.
 
+mod convolution;
 mod infer;
 mod linalg;
 mod picks;
+mod resampling;
 mod sequence;
+mod window;
 
 use std::sync::Arc;
 
+pub use convolution::{Convolution, Role};
 pub use infer::Spec;
 pub use linalg::{Determinant, Diagonal, LinalgOp, Triangles};
 pub use picks::{Negatives, Picks};
+pub use resampling::{Filter, Resampling, Taps};
 pub use sequence::{Order, Running, Scan, Side, Sort};
+pub use window::{Slide, Window};
 
 use super::{Function, Philox, Program};
 use crate::element::Scalar;
@@ -53,6 +59,13 @@ pub enum Primitive {
     Nonzero { count: usize },
     /// `flaws`, contiguous integers or `bool`s, which must all be zero. No outputs.
     Check(Demand),
+    /// The two roles that are known, and perhaps an addend that broadcasts to the unknown.
+    Convolve(Box<Convolution>),
+    /// `[planes, pixels]`: the maxima as `[planes, positions]`, and the pixel (`i32`) of each,
+    /// which is -1 for a window that sees only padding.
+    MaxPool(Box<Window>),
+    /// `[outer, len, inner]`, of `f32` or `f64`.
+    Resample(Box<Resampling>),
     /// `a, b` or `a, b, addend`: products of matrices with equal batch dims.
     Matmul,
     /// See [`LinalgOp`].
@@ -165,6 +178,9 @@ impl Primitive {
             Self::Nonzero { .. } => "nonzero",
             Self::Check(_) => "check",
             Self::Linalg(op) => op.name(),
+            Self::Convolve(conv) => conv.name(),
+            Self::MaxPool(_) => "max_pool",
+            Self::Resample(plan) => plan.name(),
             Self::Matmul => "matmul",
             Self::Rows { op, .. } => match op {
                 RowOp::Softmax | RowOp::SoftmaxBackward => "softmax",

@@ -184,6 +184,7 @@ impl<A: Axes> sealed::Axes for Keep<A> {
 }
 
 /// A [`Sections`] argument.
+#[derive(Clone, Debug)]
 pub enum Cuts {
     One(i64),
     List(List),

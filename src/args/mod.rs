@@ -7,6 +7,7 @@ mod lists;
 mod nested;
 mod operand;
 mod place;
+mod sizes;
 
 pub use integers::{Axes, Int, Ints, Keep, Sections, keep};
 pub(crate) use integers::{Cuts, ReducedDims, count, shape_of};
@@ -14,6 +15,7 @@ pub use lists::{Inputs, Outputs, Tensors};
 pub use nested::Nested;
 pub use operand::{Number, Operand};
 pub use place::Place;
+pub use sizes::OutputSize;
 
 /// Keeps the traits ours to implement, and their methods ours to call.
 pub(crate) mod sealed {

@@ -21,6 +21,7 @@
 //! | sorts and searches | [`sort`](sort()), [`topk`], [`unique`], [`searchsorted`], [`bincount`], … |
 //! | products | [`matmul`], [`linear`], [`addmm`], [`outer`], [`cross`], [`einsum`], … |
 //! | linear algebra | [`solve`], [`inverse`], [`det`], [`slogdet`], [`cholesky`], [`solve_triangular`] |
+//! | signals and images | [`conv2d`], [`conv_transpose2d`], [`max_pool2d`], [`avg_pool2d`], [`interpolate`], … |
 //! | networks | [`softmax`], [`cross_entropy`], [`mse_loss`], … |
 
 #[macro_use]
@@ -61,6 +62,7 @@ mod search;
 mod slice;
 mod softmax;
 mod sort;
+mod spatial;
 mod special;
 mod split;
 mod statistics;
@@ -100,6 +102,7 @@ pub use search::*;
 pub use slice::*;
 pub use softmax::*;
 pub use sort::*;
+pub use spatial::*;
 pub use special::*;
 pub use split::*;
 pub use statistics::*;

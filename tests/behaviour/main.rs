@@ -20,6 +20,7 @@ mod linalg;
 mod products;
 mod programs;
 mod reductions;
+mod spatial;
 mod tape;
 mod tensors;
 mod threads;
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
         reductions::register,
         tape::register,
         tensors::register,
+        spatial::register,
         threads::register,
         training::register,
         workloads::register,

@@ -52,13 +52,21 @@ mod networks;
 mod pointwise;
 mod products;
 mod reductions;
+mod spatial;
 mod views;
 
 /// The results, or `None` for an op of another family.
 type Called = Result<Option<Vec<Tensor>>, Failure>;
 
 pub fn call(op: &str, arguments: &Arguments) -> Result<Vec<Tensor>, Failure> {
-    let families = [networks::call, pointwise::call, products::call, reductions::call, views::call];
+    let families = [
+        networks::call,
+        pointwise::call,
+        products::call,
+        reductions::call,
+        spatial::call,
+        views::call,
+    ];
     let found = families.iter().find_map(|call| call(op, arguments).transpose());
     found.unwrap_or_else(|| Err(Failure::Unsupported(format!("the op `{op}`"))))
 }

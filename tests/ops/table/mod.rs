@@ -7,6 +7,7 @@ mod networks;
 mod pointwise;
 mod products;
 mod reduce;
+mod spatial;
 mod views;
 
 use crate::row::Row;
@@ -20,6 +21,7 @@ pub fn rows() -> Vec<Row> {
         pointwise::rows,
         reduce::rows,
         products::rows,
+        spatial::rows,
         views::rows,
     ];
     families.iter().flat_map(|rows| rows()).collect()

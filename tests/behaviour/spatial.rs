@@ -1,0 +1,197 @@
+//! Convolution, pooling and interpolation: what small gradient checks cannot show.
+
+use gradtape::ops::{
+    AvgPoolOptions, ConvOptions, ConvTransposeOptions, Interpolation, MaxPoolOptions, Resize,
+};
+use gradtape::prelude::*;
+use gradtape::{ErrorKind, GradOptions, grad_with};
+
+use crate::harness::{assert_fails, assert_holds, values};
+use crate::support::assert_close;
+
+statements! {
+    on_each_device:
+        convolution_and_its_gradients_are_the_plain_sums,
+        halves_add_up_in_f32,
+        integers_wrap,
+        the_first_maximum_or_the_last_nan_gets_the_gradient,
+        a_window_that_sees_only_padding_has_no_gradient,
+        pooling_costs_the_pixels_however_large_the_window;
+    alone: the_unfolded_image_is_never_whole;
+    once: wild_arguments_are_errors, errors_say_what_would_fit;
+}
+
+/// Small integers, whose sums are exact in any order.
+fn digits(shape: [usize; 4], seed: u64) -> Tensor {
+    let uniform = Tensor::rand(shape, DType::F64, &mut Rng::seed(seed));
+    (uniform * 7.0).to(DType::I64).to(DType::F32) - 3.0
+}
+
+struct Geometry {
+    image: [usize; 4],
+    weight: [usize; 4],
+    stride: usize,
+    padding: usize,
+    dilation: usize,
+}
+
+impl Geometry {
+    fn check(&self, device: Device) -> Result<()> {
+        let [x, w] = [(self.image, 1), (self.weight, 2)]
+            .map(|(shape, seed)| digits(shape, seed).to(device).with_grad());
+        let options = ConvOptions::default().groups(self.image[1] / self.weight[1]);
+        let options = options.stride(self.stride).padding(self.padding).dilation(self.dilation);
+        let y = x.conv2d_with(&w, None, options);
+        let shape = y.shape().try_into().unwrap();
+        let dy = digits(shape, 3).to(device);
+        let [dx, dw] = grad_with(&y, [&x, &w], GradOptions::default().cotangent(&dy))?;
+        let expected = self.plain_sums(shape, [&x, &w, &dy].map(values));
+        for (got, expected) in [dx, dw, y].iter().zip(expected) {
+            assert!(values(got) == expected, "{:?} with {:?}", self.image, self.weight);
+        }
+        Ok(())
+    }
+
+    /// Each of image, weight and features, from the other two.
+    fn plain_sums(&self, features: [usize; 4], [x, w, y]: [Vec<f64>; 3]) -> [Vec<f64>; 3] {
+        let ([_, channels, height, width], [filters, depth, rows, columns]) =
+            (self.image, self.weight);
+        let [mut dx, mut dw, mut dy] = [&x, &w, &y].map(|like| vec![0.0; like.len()]);
+        let pixel = |position: usize, tap: usize, size: usize| {
+            let padded = position * self.stride + tap * self.dilation;
+            padded.checked_sub(self.padding).filter(|&pixel| pixel < size)
+        };
+        for at_y in 0..y.len() {
+            let (line, plane) = (at_y / features[3], at_y / features[3] / features[2]);
+            let (number, filter) = (plane / filters, plane % filters);
+            let first = number * channels + filter / (filters * depth / channels) * depth;
+            for (channel, i) in (0..depth).flat_map(|c| (0..rows).map(move |i| (c, i))) {
+                let Some(row) = pixel(line % features[2], i, height) else { continue };
+                for j in 0..columns {
+                    let Some(column) = pixel(at_y % features[3], j, width) else { continue };
+                    let at_x = ((first + channel) * height + row) * width + column;
+                    let at_w = ((filter * depth + channel) * rows + i) * columns + j;
+                    dx[at_x] += w[at_w] * y[at_y];
+                    dw[at_w] += x[at_x] * y[at_y];
+                    dy[at_y] += x[at_x] * w[at_w];
+                }
+            }
+        }
+        [dx, dw, dy]
+    }
+}
+
+fn convolution_and_its_gradients_are_the_plain_sums(device: Device) -> Result<()> {
+    for (image, weight, [stride, padding, dilation]) in [
+        // Tiles that end within a row.
+        ([2, 16, 37, 35], [4, 16, 3, 3], [1, 1, 1]),
+        // One product, which threads cut up.
+        ([1, 37, 9, 9], [70, 37, 3, 3], [1, 0, 1]),
+        ([3, 6, 11, 13], [9, 2, 3, 2], [3, 4, 2]),
+        ([9, 4, 3, 3], [6, 2, 1, 1], [1, 0, 1]),
+        ([1, 150, 31, 33], [18, 150, 1, 1], [1, 0, 1]),
+        ([2, 3, 7, 8], [5, 3, 1, 1], [2, 0, 1]),
+        // Depthwise, and too many filters to be.
+        ([2, 3, 70, 67], [6, 1, 3, 3], [2, 1, 1]),
+        ([2, 2, 5, 6], [10, 1, 2, 3], [1, 2, 3]),
+    ] {
+        Geometry { image, weight, stride, padding, dilation }.check(device)?;
+    }
+    Ok(())
+}
+
+fn the_unfolded_image_is_never_whole(device: Device) -> Result<()> {
+    // Each of these two signals unfolds to more than any device's scratch.
+    let (image, weight) = ([2, 2, 1, 36_000], [1, 2, 1, 256]);
+    Geometry { image, weight, stride: 1, padding: 0, dilation: 1 }.check(device)?;
+    let limit = if device.is_cpu() { 8 << 20 } else { 80 << 20 };
+    assert!(device.memory_stats().peak < limit, "{:?}", device.memory_stats());
+    Ok(())
+}
+
+fn halves_add_up_in_f32(device: Device) -> Result<()> {
+    // A sum of ones in bf16 stops at 256.
+    let ones = |shape: [usize; 3]| Tensor::ones(shape, DType::BF16).to(device).with_grad();
+    for channels in [1, 2] {
+        let (x, w) = (ones([1, channels, 1023]), ones([1, channels, 512]));
+        let y = x.conv1d(&w, None);
+        assert_holds(&y.at(ix![0, 0, 0]), [512 * channels as i32]);
+        let [dx, dw] = grad(&y.sum(..), [&x, &w])?;
+        assert_holds(&dx.at(ix![0, 0, 511]), [512]);
+        assert_holds(&dw.at(ix![0, 0, 0]), [512]);
+    }
+    assert_holds(&ones([1, 1, 1000]).avg_pool1d(1000), [1]);
+    Ok(())
+}
+
+fn integers_wrap(device: Device) -> Result<()> {
+    let x = Tensor::new([[200u8, 100], [1, 2]]).to(device);
+    assert_holds(&x.conv1d(&x.ones_like().unsqueeze(0), None), [47]);
+    let depthwise = ConvOptions::default().groups(2);
+    assert_holds(&x.conv1d_with(&x.ones_like().unsqueeze(1), None, depthwise), [44, 3]);
+    Ok(())
+}
+
+fn the_first_maximum_or_the_last_nan_gets_the_gradient(device: Device) -> Result<()> {
+    let (nan, low) = (f64::NAN, f64::NEG_INFINITY);
+    let x = Tensor::new([[nan, 1.0, nan, low, low, low, 1.0, 2.0, 2.0]]).to(device).with_grad();
+    let y = x.max_pool1d(3);
+    assert_close(&y, &Tensor::new([[nan, low, 2.0]]), 0.0);
+    assert_holds(&y.sum(..).backward()?[&x], [0, 0, 1, 1, 0, 0, 0, 1, 0]);
+    Ok(())
+}
+
+fn a_window_that_sees_only_padding_has_no_gradient(device: Device) -> Result<()> {
+    let x = Tensor::new([[5.0]]).to(device).with_grad();
+    let y = x.max_pool1d_with(2, MaxPoolOptions::default().padding(1).dilation(2));
+    assert_eq!(values(&y), [f64::NEG_INFINITY]);
+    assert_holds(&y.sum(..).backward()?[&x], [0]);
+    Ok(())
+}
+
+fn pooling_costs_the_pixels_however_large_the_window(device: Device) -> Result<()> {
+    let (x, half) = (Tensor::new([[[1.0, 2.0], [3.0, 6.0]]]).to(device), 1 << 29);
+    assert_holds(&x.max_pool2d_with(2 * half, MaxPoolOptions::default().padding(half)), [6]);
+    let options = AvgPoolOptions::default().padding(half).exclude_padding();
+    assert_holds(&x.avg_pool2d_with(2 * half, options), [3]);
+    Ok(())
+}
+
+fn wild_arguments_are_errors() -> Result<()> {
+    let x = Tensor::ones([1, 1, 3, 3], DType::F32);
+    let conv = |options| ops::conv2d_with(&x, &x, None, options);
+    let transposed = |options| ops::conv_transpose2d_with(&x, &x, None, options);
+    for wild in [i64::MIN, -1, i32::MAX.into(), i64::MAX] {
+        let results = [
+            conv(ConvOptions::default().padding(wild)),
+            conv(ConvOptions::default().dilation(wild)),
+            conv(ConvOptions::default().groups(wild)),
+            transposed(ConvTransposeOptions::default().stride(wild)),
+            transposed(ConvTransposeOptions::default().padding(wild)),
+            transposed(ConvTransposeOptions::default().dilation(wild)),
+            transposed(ConvTransposeOptions::default().output_padding(wild)),
+            ops::max_pool2d(&x, wild),
+            ops::max_pool2d_with(&x, 2, MaxPoolOptions::default().dilation(wild)),
+            ops::avg_pool2d_with(&x, 2, AvgPoolOptions::default().padding(wild)),
+            ops::adaptive_avg_pool2d(&x, wild),
+            ops::interpolate(&x, Resize::to(wild), Interpolation::Nearest),
+            ops::interpolate(&x, Resize::by(wild as f64), Interpolation::Bicubic),
+        ];
+        assert_eq!(results.iter().position(Result::is_ok), None, "with {wild}");
+    }
+    for factor in [f64::NAN, f64::INFINITY, 0.0, 0.1] {
+        assert!(ops::interpolate(&x, Resize::by(factor), Interpolation::Bilinear).is_err());
+    }
+    Ok(())
+}
+
+fn errors_say_what_would_fit() -> Result<()> {
+    let [x, w] = [[1, 3, 4, 4], [8, 4, 3, 3]].map(|shape| Tensor::ones(shape, DType::F32));
+    assert_fails(ops::conv2d(&x, &w, None), ErrorKind::Shape, &["conv2d", "3 channels", "takes 4"]);
+    let strided = ConvOptions::default().same_padding().stride(2);
+    assert_fails(ops::conv2d_with(&x, &x, None, strided), ErrorKind::Argument, &["stride of 1"]);
+    assert_fails(ops::max_pool2d(&x, 5), ErrorKind::Shape, &["spans 5", "has 4"]);
+    let linear = ops::interpolate(&x, Resize::to(2), Interpolation::Linear);
+    assert_fails(linear, ErrorKind::Shape, &["use Bilinear"]);
+    Ok(())
+}
