@@ -31,6 +31,21 @@ impl Rng {
         Self { key: seed, counter: SharedCell::new(0) }
     }
 
+    /// An independent stream, for another thread or layer. This one moves on, so each call gives a
+    /// different one.
+    ///
+    /// ```
+    /// # use gradtape::prelude::*;
+    /// let mut rng = Rng::seed(0);
+    /// let [a, b] = [rng.split(), rng.split()].map(|mut own| Tensor::rand(4, DType::F32, &mut own));
+    /// assert_ne!(a.snapshot::<f32>()?, b.snapshot()?);
+    /// # Ok::<(), gradtape::Error>(())
+    /// ```
+    #[must_use]
+    pub fn split(&mut self) -> Self {
+        Self::seed(rand::Rng::next_u64(self))
+    }
+
     /// Fills an array of `count` elements with `generate`, and moves past them if that succeeds.
     pub(crate) fn draw<T, E>(
         &mut self,

@@ -1,5 +1,6 @@
 //! Ramps and random numbers.
 
+use super::simd::vectorized;
 use super::threads::for_each_range;
 use super::tile::{Cursor, Tile};
 use crate::Element;
@@ -23,7 +24,17 @@ pub unsafe fn run(pattern: Pattern, output: Operand) {
                 });
             }
             Pattern::Uniform(stream) => fill(output, |pair| stream.uniform(pair, output.dtype)),
-            Pattern::Normal(stream) => fill(output, |pair| stream.normal(pair)),
+            Pattern::Normal(stream) => fill(
+                output,
+                #[inline(always)]
+                |pair| stream.normal(pair),
+            ),
+            Pattern::Integers { stream, low, span } => {
+                let scale = |bits: u64| {
+                    low.wrapping_add(((u128::from(bits) * u128::from(span)) >> 64) as i64)
+                };
+                fill(output, |pair| stream.block(pair).map(scale));
+            }
             Pattern::Constant(_) => unreachable!("a constant is lowered to a copy"),
         }
     }
@@ -37,9 +48,16 @@ unsafe fn fill<T: Element>(output: Operand, pair: impl Fn(u64) -> [T; 2] + Sync)
         let mut pairs = [[T::default(); 2]; LEN / 2];
         for first in tiles.map(|tile| tile * LEN) {
             let len = LEN.min(count - first);
-            for (slot, number) in pairs[..len.div_ceil(2)].iter_mut().zip(first as u64 / 2..) {
-                *slot = pair(number);
-            }
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (slot, number) in
+                        pairs[..len.div_ceil(2)].iter_mut().zip(first as u64 / 2..)
+                    {
+                        *slot = pair(number);
+                    }
+                },
+            );
             // SAFETY: these elements lie within the contiguous output, and are this thread's.
             unsafe {
                 Tile::row(start.offset(first as isize), len, 1).store(pairs.as_ptr().cast::<T>())

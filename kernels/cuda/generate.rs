@@ -26,6 +26,9 @@ pub unsafe fn run(gpu: &Gpu, pattern: Pattern, output: Operand) -> Result<()> {
             call.parameter(Parameter::Type("Uniform")).field(stream).field(digits)
         }
         Pattern::Normal(stream) => call.parameter(Parameter::Type("Normal")).field(stream),
+        Pattern::Integers { stream, low, span } => {
+            call.parameter(Parameter::Type("Integers")).field(stream).field(low).field(span)
+        }
         Pattern::Constant(_) => unreachable!("a constant is lowered to a copy"),
     };
     let count = output.layout.numel();

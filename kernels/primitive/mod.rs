@@ -96,6 +96,12 @@ pub enum Pattern {
     /// In `0..1`.
     Uniform(Philox),
     Normal(Philox),
+    /// In `low..low + span`.
+    Integers {
+        stream: Philox,
+        low: i64,
+        span: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,11 +7,11 @@ use crate::args::{Int, Ints, Number, Place, count, shape_of};
 use crate::dispatch::Value;
 use crate::element::Scalar;
 use crate::error::{Result, bail, ensure, op};
-use crate::kernels::{Pattern, Philox, Spec};
+use crate::kernels::{Pattern, Spec};
 use crate::layout::Layout;
-use crate::{DType, Device, Rng, Tensor};
+use crate::{DType, Device, Tensor};
 
-fn spec(shape: &[i64], place: impl Place, default: DType) -> Result<Spec> {
+pub(super) fn spec(shape: &[i64], place: impl Place, default: DType) -> Result<Spec> {
     let layout = Layout::contiguous(&shape_of(shape)?);
     Ok(Spec { layout, dtype: place.dtype_or(default), device: place.device_or(Device::CPU) })
 }
@@ -151,41 +151,6 @@ pub fn linspace(
     })
 }
 
-fn random(pattern: fn(Philox) -> Pattern, spec: Spec, rng: &mut Rng) -> Result<Tensor> {
-    ensure!(spec.dtype.is_float(), DType, "the dtype is {}; use a float one", spec.dtype);
-    rng.draw(spec.layout.numel(), |stream| {
-        Tensor::from_value(Value::create(pattern(stream), spec)?)
-    })
-}
-
-/// Floats drawn uniformly from `0..1`.
-///
-#[doc = example!("let x = Tensor::rand(1000, DType::F32, &mut Rng::seed(0))"; "(x.ge(0) * x.lt(1)).sum(..)" => "1000")]
-pub fn rand(shape: impl Ints, place: impl Place, rng: &mut Rng) -> Result<Tensor> {
-    op("rand", || random(Pattern::Uniform, spec(&shape.to_list(), place, DType::F32)?, rng))
-}
-
-/// Floats drawn from the standard normal distribution.
-///
-#[doc = example!("let x = Tensor::randn(10_000, DType::F32, &mut Rng::seed(0))"; "x.mean(..).abs().lt(0.05)" => "true")]
-pub fn randn(shape: impl Ints, place: impl Place, rng: &mut Rng) -> Result<Tensor> {
-    op("randn", || random(Pattern::Normal, spec(&shape.to_list(), place, DType::F32)?, rng))
-}
-
-/// [`rand`](rand()) with the shape, dtype and device of `other`.
-///
-#[doc = example!("Tensor::new([5.0, 6.0]).rand_like(&mut Rng::seed(0)).lt(1)" => "[true, true]")]
-pub fn rand_like(other: &Tensor, rng: &mut Rng) -> Result<Tensor> {
-    op("rand_like", || rand(other.shape(), (other.dtype(), other.device()), rng))
-}
-
-/// [`randn`] with the shape, dtype and device of `other`.
-///
-#[doc = example!("Tensor::new([50.0, 60.0]).randn_like(&mut Rng::seed(0)).lt(10)" => "[true, true]")]
-pub fn randn_like(other: &Tensor, rng: &mut Rng) -> Result<Tensor> {
-    op("randn_like", || randn(other.shape(), (other.dtype(), other.device()), rng))
-}
-
 constructors! {
     fn zeros(shape: impl Ints, place: impl Place) -> Tensor;
     fn ones(shape: impl Ints, place: impl Place) -> Tensor;
@@ -194,14 +159,10 @@ constructors! {
     fn arange(range: Range<impl Number>, place: impl Place) -> Tensor;
     fn arange_step(start: impl Number, end: impl Number, step: impl Number, place: impl Place) -> Tensor;
     fn linspace(start: impl Number, end: impl Number, steps: impl Int, place: impl Place) -> Tensor;
-    fn rand(shape: impl Ints, place: impl Place, rng: &mut Rng) -> Tensor;
-    fn randn(shape: impl Ints, place: impl Place, rng: &mut Rng) -> Tensor;
 }
 
 methods! {
     fn zeros_like() -> Tensor;
     fn ones_like() -> Tensor;
     fn full_like(value: impl Number) -> Tensor;
-    fn rand_like(rng: &mut Rng) -> Tensor;
-    fn randn_like(rng: &mut Rng) -> Tensor;
 }

@@ -7,9 +7,9 @@ use super::scatter::{check_same_dtype, on_copy};
 use crate::Tensor;
 use crate::args::{Operand, Tensors};
 use crate::dispatch::Value;
-use crate::error::{Result, ensure, op};
+use crate::error::{Result, ensure, error, op};
 use crate::index::{Index, Resolved};
-use crate::kernels::{Function, Write};
+use crate::kernels::{Demand, Function, Write};
 
 /// `input[index]`: a view if the index has only integers, ranges, `...` and new axes, and otherwise
 /// a copy. See [`ix!`](crate::ix) for what an index can hold.
@@ -93,6 +93,36 @@ pub fn masked_fill(input: &Tensor, mask: &Tensor, value: impl Operand) -> Result
     })
 }
 
+/// A copy with the elements of `source`, in row-major order, where a `bool` mask is true. The input
+/// and the mask broadcast, and the source has the input's dtype and enough elements.
+///
+#[doc = example!("let x = Tensor::new([1, 5, 6])"; "x.masked_scatter(&x.gt(3), &Tensor::new([8, 9, 10]))" => "[1, 8, 9]")]
+pub fn masked_scatter(input: &Tensor, mask: &Tensor, source: &Tensor) -> Result<Tensor> {
+    op("masked_scatter", || {
+        check_mask(mask)?;
+        check_same_dtype(input, source)?;
+        let mask = super::broadcast_tensors([mask, input])?.swap_remove(0);
+        let (flat, available) = (super::flatten(&mask, 0, -1)?, source.numel());
+        // Each true element gets its number, from 1; the others get 0, and a filler that is dropped.
+        let numbers = super::mul(super::cumsum(&flat, 0)?, &flat)?;
+        let explain = |_, position, _: &[usize]| {
+            error!(
+                Shape,
+                "the source runs out at element {position} of the mask; give it one element for each true one"
+            )
+        };
+        super::gt(&numbers, available)?
+            .value()
+            .refuse_any(Demand { op: "masked_scatter", explain })?;
+        let table = super::hstack([
+            super::zeros(1, (source.dtype(), source.device()))?,
+            super::flatten(source, 0, -1)?,
+        ])?;
+        let picked = super::index_select(&table, 0, &super::minimum(numbers, available)?)?;
+        super::where_else(&mask, super::reshape(&picked, mask.shape())?, input)
+    })
+}
+
 fn write(
     name: &'static str,
     target: &Tensor,
@@ -137,6 +167,7 @@ fn write(
 }
 
 methods! {
+    fn masked_scatter(mask: &Tensor, source: &Tensor) -> Tensor;
     fn index_put(indices: impl Tensors, values: &Tensor) -> Tensor;
     fn index_put_add(indices: impl Tensors, values: &Tensor) -> Tensor;
     fn masked_fill(mask: &Tensor, value: impl Operand) -> Tensor;

@@ -1,10 +1,11 @@
 //! Repeating elements: as views, by broadcasting, or as copies.
 
 use super::reshape::reshaped;
-use crate::Tensor;
-use crate::args::{Ints, Tensors, shape_of};
+use crate::args::{Axes, Ints, Operand, Tensors, count, shape_of};
+use crate::dispatch::Value;
 use crate::error::{Result, ensure, op};
 use crate::layout::{Dims, Layout, View, broadcast_shapes, check_shape};
+use crate::{DType, Tensor};
 
 /// A view that repeats dims of size 1, and adds dims in front. A size of -1 keeps a dim as it is.
 ///
@@ -146,7 +147,56 @@ fn tiled(input: &Tensor, repeats: &[i64]) -> Result<Tensor> {
     )
 }
 
+/// Each slice of `dim` repeated in place: a number of times, or by a vector with one count for each
+/// slice, which waits for the device. With `..` for the dim, the tensor is flattened first.
+///
+#[doc = example!("Tensor::new([7, 8, 9]).repeat_interleave(Tensor::new([2, 0, 1]), 0)" => "[7, 7, 9]")]
+pub fn repeat_interleave(input: &Tensor, repeats: impl Operand, dim: impl Axes) -> Result<Tensor> {
+    op("repeat_interleave", || match dim.to_reduced().single()? {
+        Some(dim) => interleave(input, repeats.into_value(), input.existing_dim(dim)?),
+        None => interleave(&reshaped(input, &[input.numel()])?, repeats.into_value(), 0),
+    })
+}
+
+fn interleave(input: &Tensor, repeats: Value, dim: usize) -> Result<Tensor> {
+    let (size, dtype) = (input.shape()[dim], repeats.dtype());
+    ensure!(
+        matches!(dtype, DType::I32 | DType::I64),
+        DType,
+        "the counts are {dtype}; use i32 or i64"
+    );
+    if let Some(times) = repeats.as_scalar() {
+        let mut shape = Dims::from_slice(input.shape());
+        shape.insert(dim + 1, count("the count", times.to())?);
+        check_shape(&shape)?;
+        let copies = input
+            .value()
+            .unsqueeze(dim + 1)?
+            .expand(&shape)?
+            .copy_as(input.dtype(), &Layout::contiguous(&shape))?;
+        let times = shape.remove(dim + 1);
+        shape[dim] *= times;
+        return Tensor::from_value(copies.reshape(&shape)?);
+    }
+    let given = repeats.shape();
+    ensure!(
+        matches!(given, [] | [1]) || given == [size],
+        Shape,
+        "the counts have shape {given:?}; give one, or one for each of the {size} slices"
+    );
+    let counts = Tensor::from_value(repeats.expand(&[size])?)?;
+    // The size of the result has to be known on the host.
+    let total = counts.to_vec::<i64>()?.into_iter().try_fold(0, |total, times| {
+        count("a count", times).map(|times| times.saturating_add(total))
+    })?;
+    let ends = super::cumsum(&counts, 0)?;
+    let sources =
+        super::searchsorted(&ends, &super::arange(1..total.saturating_add(1), input.device())?)?;
+    super::index_select(input, dim, &sources)
+}
+
 methods! {
+    fn repeat_interleave(repeats: impl Operand, dim: impl Axes) -> Tensor;
     fn expand(shape: impl Ints) -> Tensor;
     fn expand_as(other: &Tensor) -> Tensor;
     fn broadcast_to(shape: impl Ints) -> Tensor;

@@ -2,6 +2,8 @@
 
 mod display;
 mod host;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod snapshot;
 mod write;
 

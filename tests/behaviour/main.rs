@@ -20,6 +20,7 @@ mod linalg;
 mod products;
 mod programs;
 mod reductions;
+mod sampling;
 mod spatial;
 mod tape;
 mod tensors;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         products::register,
         programs::register,
         reductions::register,
+        sampling::register,
         tape::register,
         tensors::register,
         spatial::register,

@@ -52,6 +52,16 @@ struct Normal {
   }
 };
 
+struct Integers {
+  Philox stream;
+  u64 low, span;
+
+  Array<i64, 2> pair(i64 i) const {
+    const auto bits = stream.block(i);
+    return {i64(low + __umul64hi(bits[0], span)), i64(low + __umul64hi(bits[1], span))};
+  }
+};
+
 template <class Pattern, class E> struct Generate {
   Pattern pattern;
   E* output;

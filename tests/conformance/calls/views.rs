@@ -68,6 +68,8 @@ pub fn call(op: &str, a: &Arguments) -> Called {
         "take" => ops::take(&x()?, &a.tensor("index")?),
         "take_along_dim" => dims_or_all!(a, "dim", dim => ops::take_along_dim(&x()?, &a.tensor("indices")?, dim)),
         "masked_fill" => operand!(a, "value", value => ops::masked_fill(&x()?, &a.tensor("mask")?, value)),
+        "masked_scatter" => ops::masked_scatter(&x()?, &a.tensor("mask")?, &a.tensor("source")?),
+        "repeat_interleave" => operand!(a, "repeats", repeats => dims_or_all!(a, "dim", dim => ops::repeat_interleave(&x()?, repeats, dim))),
         "masked_select" => ops::masked_select(&x()?, &a.tensor("mask")?),
         "embedding" => match a.get::<Option<i64>>("padding_idx")? {
             Some(padding) => ops::embedding_padded(&x()?, &a.tensor("weight")?, padding),

@@ -26,5 +26,14 @@ pub fn rows() -> Vec<Row> {
         detach [None]: (x = real(3)) => x.detach();
         with_grad [None]: (x = real(3)) => x.with_grad();
         flip: (x = real([2, 3])) => x.flip([0, -1]), (x = real(())) => x.flip(0);
+
+        randint [None]: (x = real(1)) => Tensor::randint(-3..1000, [3, 3], x.device(), &mut Rng::seed(5));
+        randperm [None]: (x = real(1)) => Tensor::randperm(9, x.device(), &mut Rng::seed(5));
+        uniform_: (x = real([2, 3])) => x.select(0, 1).uniform_(-1, 3, &mut Rng::seed(5));
+        normal_: (x = real([2, 3])) => x.select(1, 1).normal_(1, 2, &mut Rng::seed(5));
+        exponential_ [Zero]: (x = real([2, 3])) => x.exponential_(2, &mut Rng::seed(5));
+        bernoulli [None]: (p = between(0.0, 1.0, 20)) => p.bernoulli(&mut Rng::seed(5));
+        dropout: (x = real([2, 4])) => x.dropout(0.4, &mut Rng::seed(5));
+        multinomial [None]: (w = positive([2, 5])) => [ops::Replacement::With, ops::Replacement::Without].map(|kind| w.multinomial(4, kind, &mut Rng::seed(5))).to_vec();
     }
 }

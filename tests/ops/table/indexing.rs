@@ -54,5 +54,6 @@ pub fn rows() -> Vec<Row> {
         embedding: (i = given([[2, 0], [2, 1]]), w = real([3, 2])) => i.embedding(w);
         embedding_padded: (i = given([2, 0, 2]), w = real([3, 2])) => i.embedding_padded(w, -2);
         one_hot [None]: (i = given([[2i64], [0]])) => vec![i.one_hot(4), i.one_hot(-1)];
+        masked_scatter: (x = real(3), m = mask([2, 3]), y = real([2, 3])) => x.masked_scatter(m, y);
     }
 }

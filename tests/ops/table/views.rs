@@ -53,6 +53,7 @@ pub fn rows() -> Vec<Row> {
         broadcast_tensors: (a = real([2, 1]), b = real(3)) => Tensor::broadcast_tensors([a, b]);
         meshgrid: (a = real(2), b = real(3)) => Tensor::meshgrid([a, b], ops::GridIndexing::Cartesian);
         repeat: (x = real([2, 1])) => x.repeat([2, 1, 2]);
+        repeat_interleave: (x = real([2, 3]), n = given([2, 0, 1])) => vec![x.repeat_interleave(n, 1), x.repeat_interleave(2, ..)];
         tile: (x = real([2, 2])) => x.tile(2);
 
         pad: (x = real([2, 3])) => x.pad([2, -1, 0, 1]);
