@@ -77,14 +77,13 @@ pub(super) fn update(
     to.send(1, |_| {
         let part = grad.part(region);
         // A copy, so that the gradient keeps one owner and can go on being changed in place.
-        let Some(mut selection) = selection.clone() else { return part.unpinned() };
-        let (shape, dtype) = (part.shape().into(), part.dtype());
+        let Some(selection) = selection.clone() else { return part.unpinned() };
+        let (shape, dtype) = (part.layout().shape.clone(), part.dtype());
         let picked = part.gather(selection.clone())?;
         if mode == Write::Add {
             return Ok(picked);
         }
-        let won =
-            apply(Primitive::LastPicks { picks: selection.picks, shape }, &mut selection.indices)?;
+        let won = selection.last_picks(&shape)?;
         Value::call(Function::Where, dtype, [won, picked, 0.0.into()])
     })?;
     to.send(0, |_| {

@@ -27,6 +27,16 @@ impl Selection {
     pub fn shape(&self, table: &[usize]) -> Result<Dims> {
         self.picks.shape(table, self.indices.iter().map(Value::shape))
     }
+
+    /// For each pick, whether no later one repeats it.
+    pub fn last_picks(mut self, table: &[usize]) -> Result<Value> {
+        apply(Primitive::LastPicks { picks: self.picks, shape: table.into() }, &mut self.indices)
+    }
+
+    /// Kernels check indices as they move elements, so those into an empty table need a look.
+    fn check_if_idle(&self, table: &Layout) -> Result<()> {
+        if table.numel() > 0 { Ok(()) } else { self.clone().last_picks(&table.shape).map(drop) }
+    }
 }
 
 impl Value {
@@ -179,7 +189,9 @@ impl Value {
         apply(Primitive::Join { split, dtype }, &mut pieces)
     }
 
-    pub(crate) fn gather(self, Selection { picks, mut indices }: Selection) -> Result<Self> {
+    pub(crate) fn gather(self, selection: Selection) -> Result<Self> {
+        selection.check_if_idle(self.layout())?;
+        let Selection { picks, mut indices } = selection;
         indices.insert(0, self);
         apply(Primitive::Gather(picks), &mut indices)
     }
@@ -193,7 +205,8 @@ impl Value {
         mode: Write,
         mut value: Self,
     ) -> Result<()> {
-        if selection.is_some() {
+        if let Some(selection) = &selection {
+            selection.check_if_idle(Region::layout_of(region.as_ref(), self.layout()))?;
             value = match value.as_scalar() {
                 Some(scalar) => Self::full(scalar, &[], self.dtype(), self.device())?,
                 None => value.cast(self.dtype())?,

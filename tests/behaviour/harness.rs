@@ -6,6 +6,7 @@ use std::process::Command;
 use gradtape::ErrorKind;
 use gradtape::prelude::*;
 
+pub use crate::support::DTYPES;
 use crate::support::Suite;
 
 /// Defines a file's `register` from lists of its functions, each headed by a method of [`Suite`] or
@@ -51,17 +52,6 @@ impl Alone for Suite {
         });
     }
 }
-
-pub const DTYPES: [DType; 8] = [
-    DType::Bool,
-    DType::U8,
-    DType::I32,
-    DType::I64,
-    DType::F16,
-    DType::BF16,
-    DType::F32,
-    DType::F64,
-];
 
 pub fn values(tensor: &Tensor) -> Vec<f64> {
     tensor.to_vec().unwrap()

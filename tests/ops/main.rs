@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod row;
+mod misuse;
 #[path = "../support/mod.rs"]
 mod support;
 mod table;
@@ -21,6 +22,9 @@ fn main() -> ExitCode {
     suite.once("every_public_op_has_a_row", every_public_op_has_a_row);
     for row in table::rows() {
         suite.on_each_device(row.name, move |device| check(&row, device));
+    }
+    for row in table::rows() {
+        suite.once(&format!("{}::misuse", row.name), move || misuse::check(&row));
     }
     suite.run()
 }

@@ -6,6 +6,17 @@ use std::sync::Arc;
 use gradtape::prelude::*;
 use libtest_mimic::{Arguments, Trial};
 
+pub const DTYPES: [DType; 8] = [
+    DType::Bool,
+    DType::U8,
+    DType::I32,
+    DType::I64,
+    DType::F16,
+    DType::BF16,
+    DType::F32,
+    DType::F64,
+];
+
 #[derive(Default)]
 pub struct Suite(Vec<Trial>);
 
