@@ -88,6 +88,9 @@ unsafe fn in_patches(
         true => (batch, positions),
         false => ((columns / positions).max(1), columns.min(positions)),
     };
+    // To make one batch of images and groups, a product copies the weight for each image.
+    let weights = conv.groups * conv.filters * conv.depth();
+    let images = if conv.groups > 1 { images.min(SCRATCH.div_ceil(weights)) } else { images };
     for number in (0..batch).step_by(images) {
         for first in (0..positions).step_by(len) {
             let patch = Patch {
