@@ -132,7 +132,8 @@ fn partials<'a>(function: Function, [g, y, a, b, c, d]: [Expr<'a>; 2 + MAX_ARITY
             only(a.with(Gt, c).with(LogicalOr, c.with(Lt, b))),
         ]),
 
-        Sign | Floor | Ceil | Round | Trunc | DivTrunc | DivFloor => vec![],
+        Sign | Floor | Ceil | Round | Trunc => vec![],
+        DivTrunc | DivTruncF16 | DivTruncBf16 | DivFloor => vec![],
         Eq | Ne | Lt | Le | Gt | Ge | IsNan | IsInf | IsFinite => vec![],
         LogicalNot | LogicalAnd | LogicalOr | LogicalXor => vec![],
         BitwiseNot | BitwiseAnd | BitwiseOr | BitwiseXor => vec![],

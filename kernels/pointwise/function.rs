@@ -1,11 +1,13 @@
 //! The scalar functions: one row each, for the CPU and for CUDA.
 
+use half::{bf16, f16};
 use libm::Libm;
 
 use super::special::{digamma, erfinv, integer_power, nonzero, polygamma, rounded_up};
 use super::table::{Kernels, Table, Takes, Yields, functions};
 use super::vector_erf::VectorErf;
 use super::vector_math::VectorMath;
+use crate::element::Convert;
 
 impl Function {
     /// GELU's tanh form is `x sigmoid(x (GELU_LINEAR + GELU_CUBIC x²))`.
@@ -153,6 +155,13 @@ functions! {
     DivTrunc "div_trunc" (a, b) Divisor -> Same {
         float: (a / b).trunc() => "trunc(a / b)",
         int: a.wrapping_div(nonzero(b)) => "quotient_of(a, b)",
+    }
+    // These truncate what `div` gives for halves, which may have rounded up to a whole number.
+    DivTruncF16 "div_trunc" (a, b) Floats -> Same {
+        float: (a / b).cast_to::<f16>().cast_to::<T>().trunc() => "trunc(widen(cast<f16>(a / b)))",
+    }
+    DivTruncBf16 "div_trunc" (a, b) Floats -> Same {
+        float: (a / b).cast_to::<bf16>().cast_to::<T>().trunc() => "trunc(widen(cast<bf16>(a / b)))",
     }
     DivFloor "div_floor" (a, b) Divisor -> Same {
         // From the exact rest, since `a / b` may round up to a whole number.

@@ -3,10 +3,11 @@
 use smallvec::smallvec;
 
 use super::pointwise::{InPlace, Subject, pointwise};
-use crate::Tensor;
 use crate::args::Operand;
+use crate::dispatch::Value;
 use crate::error::{Result, op};
 use crate::kernels::Function;
+use crate::{DType, Tensor};
 
 /// Which way [`div_with`] rounds a quotient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,15 +19,6 @@ pub enum Rounding {
     Floor,
 }
 
-impl Rounding {
-    fn function(self) -> Function {
-        match self {
-            Self::Trunc => Function::DivTrunc,
-            Self::Floor => Function::DivFloor,
-        }
-    }
-}
-
 /// `input / other`, rounded to a whole number of their promoted dtype. The gradient is 0.
 ///
 /// The lowest integer divided by -1 wraps around. For integers a divisor of zero is an error, which
@@ -34,12 +26,22 @@ impl Rounding {
 ///
 #[doc = example!("Tensor::new([7, -7]).div_with(2, ops::Rounding::Floor)" => "[3, -4]")]
 pub fn div_with(input: impl Operand, other: impl Operand, rounding: Rounding) -> Result<Tensor> {
-    op("div_with", || input.into_value().map(rounding.function(), smallvec![other.into_value()]))
+    op("div_with", || divide(input.into_value(), other.into_value(), rounding))
 }
 
-/// [`div_with`] in place.
+/// [`div_with`] in place. On CUDA, a zero in an integer divisor is found only after the write.
 pub fn div_with_(target: &Tensor, other: impl Operand, rounding: Rounding) -> Result<()> {
-    op("div_with_", || InPlace(target).map(rounding.function(), smallvec![other.into_value()]))
+    op("div_with_", || divide(InPlace(target), other.into_value(), rounding))
+}
+
+fn divide<S: Subject>(input: S, other: Value, rounding: Rounding) -> Result<S::Output> {
+    let function = match (rounding, input.dtype_with(std::slice::from_ref(&other))) {
+        (Rounding::Floor, _) => Function::DivFloor,
+        (Rounding::Trunc, DType::F16) => Function::DivTruncF16,
+        (Rounding::Trunc, DType::BF16) => Function::DivTruncBf16,
+        (Rounding::Trunc, _) => Function::DivTrunc,
+    };
+    input.map(function, smallvec![other])
 }
 
 /// The rest of a division that rounds towards zero, like Rust's `%`. It has the sign of `input`.

@@ -17,6 +17,7 @@ mod gradcheck;
 mod gradients;
 mod kernels;
 mod linalg;
+mod pointwise;
 mod products;
 mod programs;
 mod reductions;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
         gradients::register,
         kernels::register,
         linalg::register,
+        pointwise::register,
         products::register,
         programs::register,
         reductions::register,

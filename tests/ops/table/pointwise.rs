@@ -76,11 +76,9 @@ pub fn rows() -> Vec<Row> {
         hardswish: (x = spread()) => x.hardswish();
         logical_not [None]: (x = given([0.0, 2.0])) => x.logical_not();
         fmod:
-            (a = given([[7.3, -7.3], [0.4, -0.4]]), b = given([[2.0], [-3.0]])) => a.fmod(b),
-            (a = given([7, -7, 6, -6]), b = given([[3], [-3]])) => a.fmod(b);
+            (a = given([[7.3, -7.3], [0.4, -0.4]]), b = given([[2.0], [-3.0]])) => a.fmod(b);
         remainder:
-            (a = given([[7.3, -7.3], [0.4, -0.4]]), b = given([[2.0], [-3.0]])) => a.remainder(b),
-            (a = given([7, -7, 6, -6]), b = given([[3], [-3]])) => a.remainder(b);
+            (a = given([[7.3, -7.3], [0.4, -0.4]]), b = given([[2.0], [-3.0]])) => a.remainder(b);
         copysign: (a = real([2, 3]), b = real(3)) => a.copysign(b);
         atan2: (a = real([2, 3]), b = real(3)) => a.atan2(b);
         hypot: (a = real([2, 3]), b = real(3)) => a.hypot(b);
