@@ -217,7 +217,7 @@ impl Node {
 /// A node in the making, while its kernel runs.
 pub(crate) struct Recording {
     saved: SavedValues,
-    outputs: usize,
+    needs: rules::Needs,
 }
 
 impl Recording {
@@ -236,7 +236,7 @@ impl Recording {
             };
             saved.push(Saved { slot: Slot::Input(number), array });
         }
-        Ok(Self { saved, outputs: needs.outputs })
+        Ok(Self { saved, needs })
     }
 
     /// Gives the first output its history, taking that of the inputs.
@@ -250,7 +250,9 @@ impl Recording {
         if !outputs[0].dtype().is_float() {
             return;
         }
-        for (number, output) in outputs.iter().enumerate().take(self.outputs) {
+        for (number, output) in
+            outputs.iter().enumerate().filter(|&(number, _)| self.needs.output(number))
+        {
             self.saved.push(Saved { slot: Slot::Output(number), array: output.array.clone() });
         }
         let mut edges = SmallVec::with_capacity(inputs.len());

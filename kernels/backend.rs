@@ -3,8 +3,8 @@
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
 use super::{
-    Compute, Convolution, Demand, LinalgOp, Pattern, Program, Reduction, Resampling, RowOp, Scan,
-    Side, Sort, Window, Write,
+    Attention, Compute, Convolution, Demand, LinalgOp, Norm, Pass, Pattern, Program, Reduction,
+    Resampling, RowOp, Scan, Side, Sort, Window, Write,
 };
 use crate::DType;
 use crate::element::Scalar;
@@ -23,7 +23,7 @@ pub struct Operand<'a> {
 pub enum Source {
     /// The address of the buffer's first byte, on its device.
     Buffer(usize),
-    /// Only the inputs of `pointwise` are ever immediate.
+    /// An input of `pointwise`, or one that a fused op can do without.
     Immediate(Scalar),
 }
 
@@ -149,9 +149,28 @@ pub trait Backend: Allocator + Sync {
     /// The output is contiguous. Both are `f32` or both `f64`, and neither is empty.
     unsafe fn resample(&self, plan: &Resampling, input: Operand, output: Operand) -> Result<()>;
 
-    /// Puts `a @ b` into an output with dense rows, or adds it. All three have one dtype and the same
-    /// batch dims, and the inner size is not zero. `a` and `b` may have any strides.
+    /// Puts `a @ b` into an output with dense rows, or adds it. All three have the same batch dims,
+    /// and one dtype, except that halves may give `f32`. The inner size is not zero. `a` and `b` may
+    /// have any strides.
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()>;
+
+    /// The operands are those of `Primitive::Norm`.
+    unsafe fn norm(
+        &self,
+        norm: Norm,
+        pass: Pass,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()>;
+
+    /// The operands are those of `Primitive::Attention`.
+    unsafe fn attention(
+        &self,
+        attention: Attention,
+        pass: Pass,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()>;
 
     /// The output is contiguous. All have one rank, and one float dtype apart from classes.
     unsafe fn rows(&self, op: RowOp, dim: usize, inputs: &[Operand], output: Operand)

@@ -151,6 +151,10 @@ unsafe fn lower(
             Primitive::Matmul => {
                 bilinear(on, inputs, output, |mode| on.matmul(mode, inputs[0], inputs[1], output))?
             }
+            Primitive::Norm(norm, pass) => on.norm(norm, pass, inputs, outputs)?,
+            Primitive::Attention(attention, pass) => {
+                on.attention(attention, pass, inputs, outputs)?
+            }
             Primitive::Rows { op, dim } => on.rows(op, dim, inputs, output)?,
         }
     }

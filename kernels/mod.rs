@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod array;
+mod attention;
 mod backend;
 mod counters;
 mod cpu;

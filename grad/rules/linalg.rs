@@ -13,11 +13,11 @@ use crate::layout::DimSet;
 
 pub(super) fn needs(op: LinalgOp, inputs: &[Value]) -> Needs {
     match op {
-        LinalgOp::Lu(_) => Needs { outputs: 3, ..Needs::input_at(0) },
+        LinalgOp::Lu(_) => Needs::input_at(0).and(Needs::OUTPUT).and(Needs::by_products(2)),
         LinalgOp::Cholesky => Needs::OUTPUT,
         LinalgOp::Substitute(_) => {
-            let outputs = usize::from(inputs[0].edge.is_some());
-            Needs { outputs, ..Needs::input_at(0).and(Needs::input_at(2)) }
+            let output = if inputs[0].edge.is_some() { Needs::OUTPUT } else { Needs::default() };
+            Needs::input_at(0).and(Needs::input_at(2)).and(output)
         }
     }
 }

@@ -22,8 +22,8 @@ use crate::kernels::{Primitive, Reduction, Scan};
 pub(super) struct Needs {
     /// A bit for each input. The last bit stands for all further ones.
     inputs: u64,
-    /// How many of the outputs, from the first.
-    pub outputs: usize,
+    /// A bit for each output.
+    outputs: u8,
 }
 
 impl Needs {
@@ -37,9 +37,18 @@ impl Needs {
         Self { inputs: u64::MAX << first, outputs: 0 }
     }
 
+    /// The `count` outputs after the first.
+    const fn by_products(count: usize) -> Self {
+        Self { inputs: 0, outputs: ((1 << count) - 1) << 1 }
+    }
+
     const fn and(self, other: Self) -> Self {
-        let outputs = if self.outputs > other.outputs { self.outputs } else { other.outputs };
-        Self { inputs: self.inputs | other.inputs, outputs }
+        Self { inputs: self.inputs | other.inputs, outputs: self.outputs | other.outputs }
+    }
+
+    #[inline]
+    pub fn output(self, number: usize) -> bool {
+        self.outputs >> number & 1 == 1
     }
 
     #[inline]
@@ -68,6 +77,10 @@ pub(super) fn needs(primitive: &Primitive, inputs: &[Value]) -> Needs {
         Primitive::MaxPool(_) => spatial::MAX_POOL_NEEDS,
         Primitive::Gather(_) => Needs::inputs_from(1),
         Primitive::Update { .. } => Needs::inputs_from(2),
+        Primitive::Norm(..) => {
+            Needs::input_at(0).and(Needs::input_at(1)).and(Needs::by_products(2))
+        }
+        Primitive::Attention(..) => Needs::inputs_from(0).and(Needs::by_products(1)),
         Primitive::Rows { op, .. } => fused::rows_needs(*op),
         _ => Needs::default(),
     }
@@ -100,6 +113,8 @@ pub(super) fn pull_back(to: &mut Pullback, grad: Value) -> Result<()> {
         Primitive::MaxPool(ref window) => spatial::max_pool(to, window, grad),
         Primitive::Resample(ref plan) => spatial::resample(to, plan, grad),
         Primitive::Matmul => bilinear::matmul(to, grad),
+        Primitive::Norm(norm, _) => fused::norm(to, norm, grad),
+        Primitive::Attention(attention, _) => fused::attention(to, attention, grad),
         Primitive::Rows { op, dim } => fused::rows(to, op, dim, grad),
         Primitive::Create { .. }
         | Primitive::Fused { .. }

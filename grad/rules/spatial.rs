@@ -23,7 +23,7 @@ pub(super) fn convolution(to: &mut Pullback, conv: &Convolution, grad: Value) ->
     to.send(2, |_| Ok(grad))
 }
 
-pub(super) const MAX_POOL_NEEDS: Needs = Needs { inputs: 0, outputs: 2 };
+pub(super) const MAX_POOL_NEEDS: Needs = Needs::by_products(1);
 
 /// With its winners known, pooling is a gather.
 pub(super) fn max_pool(to: &mut Pullback, window: &Window, mut grad: Value) -> Result<()> {

@@ -28,7 +28,7 @@ pub unsafe fn run(mode: Write, a: Operand, b: Operand, output: Operand) -> Resul
         in_blocks([output, a, b], &|block| unsafe { multiply_block(mode, block) });
         Ok(())
     };
-    if output.dtype == dtype {
+    if a.dtype == dtype {
         return kernel([a, b], output);
     }
     // SAFETY: the caller's promise.

@@ -1,5 +1,6 @@
 //! The CPU's kernels: vectorised for the processor that runs them, and threaded when large.
 
+mod attention;
 mod convolution;
 mod depthwise;
 mod generate;
@@ -7,12 +8,14 @@ mod index;
 mod lanes;
 mod linalg;
 mod matmul;
+mod norm;
 mod pointwise;
 mod reduce;
 mod resample;
 mod rows;
 mod scan;
 mod simd;
+mod slices;
 mod small;
 mod sort;
 mod threads;
@@ -30,8 +33,8 @@ use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache};
 use super::{
-    Compute, Convolution, Demand, LinalgOp, Pattern, Program, Reduction, Resampling, RowOp, Scan,
-    Side, Sort, Window, Write,
+    Attention, Compute, Convolution, Demand, LinalgOp, Norm, Pass, Pattern, Program, Reduction,
+    Resampling, RowOp, Scan, Side, Sort, Window, Write,
 };
 use crate::error::Result;
 use crate::layout::DimSet;
@@ -214,6 +217,29 @@ impl Backend for Cpu {
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
         unsafe { matmul::run(mode, a, b, output) }
+    }
+
+    unsafe fn norm(
+        &self,
+        norm: Norm,
+        pass: Pass,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()> {
+        match Compute::of(outputs[0].dtype) {
+            Compute::F64 => unsafe { norm::run::<f64>(norm, pass, inputs, outputs) },
+            _ => unsafe { norm::run::<f32>(norm, pass, inputs, outputs) },
+        }
+    }
+
+    unsafe fn attention(
+        &self,
+        attention: Attention,
+        pass: Pass,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()> {
+        unsafe { attention::run(attention, pass, inputs, outputs) }
     }
 
     unsafe fn rows(

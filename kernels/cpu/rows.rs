@@ -5,8 +5,8 @@ use std::ops::{Add, Div, Mul, Sub};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::lanes::{BLOCK, Lane, fold_block, pairwise};
-use super::simd::vectorized;
+use super::lanes::Lane;
+use super::slices::{largest, merge, sum, update};
 use super::threads::for_each_range;
 use super::tile::{Cursor, Tile};
 use crate::element::Convert;
@@ -18,7 +18,7 @@ use crate::kernels::{Negatives, RowOp, host_vec};
 use crate::layout::Strides;
 
 /// Elements that are worth a thread.
-const GRAIN: usize = 1 << 13;
+pub const GRAIN: usize = 1 << 13;
 
 pub trait Real:
     Lane
@@ -105,34 +105,6 @@ pub unsafe fn run<T: Real>(
     failure.into_inner()
 }
 
-fn fold<T: Real>(values: &[T], identity: T, combine: impl Fn(T, T) -> T + Copy) -> T {
-    let mut leaf = |block: usize| {
-        let values = &values[block * BLOCK..values.len().min((block + 1) * BLOCK)];
-        vectorized(
-            #[inline(always)]
-            || fold_block(values, identity, combine),
-        )
-    };
-    pairwise(0..values.len().div_ceil(BLOCK), &mut leaf, &combine)
-}
-
-fn sum<T: Real>(values: &[T]) -> T {
-    fold(values, T::default(), T::plus)
-}
-
-/// `y[i] = function(i-th of x, y[i])`
-#[inline(always)]
-fn update<T: Real>(y: &mut [T], x: &[T], function: impl Fn(T, T) -> T) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for (y, &x) in y.iter_mut().zip(x) {
-                *y = function(x, *y);
-            }
-        },
-    );
-}
-
 struct Exponentials<T> {
     max: T,
     sum: T,
@@ -140,8 +112,8 @@ struct Exponentials<T> {
 
 /// Fills `y` with `exp(x - max)`, which cannot overflow.
 fn exponentials<T: Real>(x: &[T], y: &mut [T]) -> Exponentials<T> {
-    let max = fold(x, T::LOWEST, T::larger);
-    update(
+    let max = largest(x);
+    merge(
         y,
         x,
         #[inline(always)]
@@ -152,26 +124,26 @@ fn exponentials<T: Real>(x: &[T], y: &mut [T]) -> Exponentials<T> {
 
 fn softmax<T: Real>(x: &[T], y: &mut [T], scale: T) {
     let factor = scale / exponentials(x, y).sum;
-    update(y, x, |_, y| y * factor);
+    update(y, |y| y * factor);
 }
 
 fn log_softmax<T: Real>(x: &[T], y: &mut [T]) {
     let Exponentials { max, sum } = exponentials(x, y);
     let log_sum = sum.vector_log();
-    update(y, x, |x, _| x - max - log_sum);
+    merge(y, x, |x, _| x - max - log_sum);
 }
 
 fn softmax_backward<T: Real>(output: &[T], grad: &[T], y: &mut [T]) {
     y.copy_from_slice(grad);
-    update(y, output, |output, grad| output * grad);
+    merge(y, output, |output, grad| output * grad);
     let total = sum(y);
-    update(y, output, |output, product| product - output * total);
+    merge(y, output, |output, product| product - output * total);
 }
 
 fn log_softmax_backward<T: Real>(output: &[T], grad: &[T], y: &mut [T]) {
     let total = sum(grad);
     y.copy_from_slice(grad);
-    update(
+    merge(
         y,
         output,
         #[inline(always)]

@@ -5,6 +5,7 @@
 //! for the parts that helpers have already begun. It never runs anything else.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -26,10 +27,15 @@ static POSTED: AtomicUsize = AtomicUsize::new(0);
 /// Helpers that are queued, working or lingering.
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
+thread_local! {
+    /// Inside a parallel loop the other threads are taken, so loops within it stay on this one.
+    static IS_IN_LOOP: Cell<bool> = const { Cell::new(false) };
+}
+
 /// The most threads that one CPU op uses: the size of rayon's pool, or less by
 /// [`set_num_threads`].
 pub fn num_threads() -> usize {
-    LIMIT.load(Relaxed).min(rayon::current_num_threads())
+    if IS_IN_LOOP.get() { 1 } else { LIMIT.load(Relaxed).min(rayon::current_num_threads()) }
 }
 
 /// Limits CPU ops, on all threads, to `count` threads each, and at least one.
@@ -53,9 +59,11 @@ impl Loop {
             if part >= self.parts {
                 return;
             }
+            IS_IN_LOOP.set(true);
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (self.body)(part))) {
                 *self.panic.lock() = Some(panic);
             }
+            IS_IN_LOOP.set(false);
             self.done.fetch_add(1, Release);
         }
     }

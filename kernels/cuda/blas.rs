@@ -51,6 +51,7 @@ impl Order {
 #[derive(Clone, Copy)]
 pub struct Batch {
     pub address: usize,
+    pub dtype: DType,
     pub order: Order,
     pub stride: i64,
 }
@@ -58,7 +59,6 @@ pub struct Batch {
 /// `count` products `[m, k] @ [k, n]`, into outputs in [`Order::Rows`].
 pub struct Gemm {
     pub mode: Write,
-    pub dtype: DType,
     pub count: i32,
     pub m: i32,
     pub n: i32,
@@ -110,16 +110,16 @@ impl Handle {
     }
 
     unsafe fn gemm(&mut self, gemm: &Gemm) -> Result<(), CublasError> {
-        let &Gemm { mode, dtype, count, m, n, k, a, b, output } = gemm;
-        let data = match dtype {
+        let &Gemm { mode, count, m, n, k, a, b, output } = gemm;
+        let [data, result] = [a, output].map(|x| match x.dtype {
             DType::F16 => cudaDataType::CUDA_R_16F,
             DType::BF16 => cudaDataType::CUDA_R_16BF,
             DType::F32 => cudaDataType::CUDA_R_32F,
             _ => cudaDataType::CUDA_R_64F,
-        };
+        });
         let keeps = u8::from(mode == Write::Add);
         let (single, double) = ([1, keeps].map(f32::from), [1, keeps].map(f64::from));
-        let (compute, [alpha, beta]) = match dtype {
+        let (compute, [alpha, beta]) = match a.dtype {
             DType::F64 => (cublasComputeType_t::CUBLAS_COMPUTE_64F, double.each_ref().map(untyped)),
             _ => (cublasComputeType_t::CUBLAS_COMPUTE_32F, single.each_ref().map(untyped)),
         };
@@ -135,13 +135,13 @@ impl Handle {
             if count == 1 {
                 return result::gemm_ex(
                     self.0, op_b, op_a, n, m, k, alpha, at_b, data, ldb, at_a, data, lda, beta,
-                    at_c, data, ldc, compute, algorithm,
+                    at_c, result, ldc, compute, algorithm,
                 );
             }
             let [by_a, by_b, by_c] = [a, b, output].map(|x| x.stride);
             result::gemm_strided_batched_ex(
                 self.0, op_b, op_a, n, m, k, alpha, at_b, data, ldb, by_b, at_a, data, lda, by_a,
-                beta, at_c, data, ldc, by_c, count, compute, algorithm,
+                beta, at_c, result, ldc, by_c, count, compute, algorithm,
             )
         }
     }

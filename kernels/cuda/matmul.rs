@@ -24,9 +24,10 @@ pub unsafe fn run(gpu: &Gpu, mode: Write, a: Operand, b: Operand, output: Operan
     let fits_i32 = |x: Operand| last_two(&x.layout.shape).iter().all(|&n| i32::try_from(n).is_ok());
     // SAFETY: the caller's promise.
     unsafe {
-        if !(output.dtype.is_float() && fits_i32(a) && fits_i32(b)) {
+        let suits_cublas = a.dtype.is_float() && fits_i32(a) && fits_i32(b);
+        if !suits_cublas && a.dtype == output.dtype {
             plain(gpu, mode, a, b, output)
-        } else if output.dtype == DType::BF16 && !gpu.blas.has_bf16() {
+        } else if !suits_cublas || (a.dtype == DType::BF16 && !gpu.blas.has_bf16()) {
             widened(gpu, mode, a, b, output)
         } else {
             with_cublas(gpu, mode, a, b, output)
@@ -73,10 +74,10 @@ unsafe fn with_cublas(
                 let bytes = offset * operand.dtype.size() as isize;
                 let order = order(operand).expect("any other operand was copied");
                 let address = operand.address().wrapping_add_signed(bytes);
-                Batch { address, order, stride: stride as i64 }
+                Batch { address, dtype: operand.dtype, order, stride: stride as i64 }
             });
             let count = LARGEST_BATCH.min(run.len - first) as i32;
-            let gemm = Gemm { mode, dtype: operands[0].dtype, count, m, n, k, a, b, output };
+            let gemm = Gemm { mode, count, m, n, k, a, b, output };
             // SAFETY: the caller's promise. The output has dense rows.
             unsafe { gpu.blas.gemm(&gpu.stream, &gemm)? };
         }
@@ -93,7 +94,7 @@ unsafe fn widened(gpu: &Gpu, mode: Write, a: Operand, b: Operand, output: Operan
             Write::Replace => uninit_like(gpu, output, DType::F32)?,
             Write::Add => contiguous(gpu, output, DType::F32)?,
         };
-        with_cublas(gpu, mode, a.operand(), b.operand(), wide.operand())?;
+        run(gpu, mode, a.operand(), b.operand(), wide.operand())?;
         copy(gpu, wide.operand(), output)
     }
 }

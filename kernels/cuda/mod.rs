@@ -4,6 +4,7 @@
 //! All work on a GPU goes through one stream, from whichever thread. So a block of memory can be
 //! handed out again as soon as its last kernel is queued.
 
+mod attention;
 mod blas;
 mod check;
 mod compiler;
@@ -18,6 +19,7 @@ mod libraries;
 mod linalg;
 mod matmul;
 mod nonzero;
+mod norm;
 mod order;
 mod pointwise;
 mod reduce;
@@ -33,8 +35,8 @@ use super::backend::{Backend, Operand};
 use super::indexing::Indexing;
 use super::memory::{Allocator, BlockCache, Buffer};
 use super::{
-    Compute, Convolution, Demand, LinalgOp, Pattern, Program, Reduction, Resampling, RowOp, Scan,
-    Side, Sort, Window, Write,
+    Attention, Compute, Convolution, Demand, LinalgOp, Norm, Pass, Pattern, Program, Reduction,
+    Resampling, RowOp, Scan, Side, Sort, Window, Write,
 };
 use crate::device::{Device, Processor};
 use crate::error::{Result, error};
@@ -231,6 +233,26 @@ impl Backend for Gpu {
 
     unsafe fn matmul(&self, mode: Write, a: Operand, b: Operand, output: Operand) -> Result<()> {
         unsafe { matmul::run(self, mode, a, b, output) }
+    }
+
+    unsafe fn norm(
+        &self,
+        norm: Norm,
+        pass: Pass,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()> {
+        unsafe { norm::run(self, norm, pass, inputs, outputs) }
+    }
+
+    unsafe fn attention(
+        &self,
+        attention: Attention,
+        pass: Pass,
+        inputs: &[Operand],
+        outputs: &[Operand],
+    ) -> Result<()> {
+        unsafe { attention::run(self, attention, pass, inputs, outputs) }
     }
 
     unsafe fn rows(

@@ -1,6 +1,6 @@
 //! The shape, strides, dtype and device of a primitive's output, the same for every back end.
 
-use super::{Primitive, Reduction, RowOp};
+use super::{Attention, Primitive, Reduction, RowOp};
 use crate::error::{Result, bail};
 use crate::kernels::{Array, Yields};
 use crate::layout::{Dims, Layout, broadcast_shapes, check_shape};
@@ -81,6 +81,8 @@ impl Primitive {
                 check_shape(&shape)?;
                 (Layout::contiguous(&shape), input(0).dtype())
             }
+            Self::Norm(norm, pass) => norm.output(*pass, [0, 1].map(input), output),
+            Self::Attention(_, pass) => Attention::output(*pass, [0, 1, 2, 3].map(input), output),
             Self::Rows { op, .. } => {
                 let like = usize::from(matches!(op, RowOp::CrossEntropy { .. }));
                 (Layout::contiguous(&input(like).layout().shape), input(0).dtype())

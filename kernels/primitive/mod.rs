@@ -1,8 +1,10 @@
 //! The few operations that every op is made of.
 
+mod attention;
 mod convolution;
 mod infer;
 mod linalg;
+mod norm;
 mod picks;
 mod resampling;
 mod sequence;
@@ -10,9 +12,11 @@ mod window;
 
 use std::sync::Arc;
 
+pub use attention::Attention;
 pub use convolution::{Convolution, Role};
 pub use infer::Spec;
 pub use linalg::{Determinant, Diagonal, LinalgOp, Triangles};
+pub use norm::{Center, Norm};
 pub use picks::{Negatives, Picks};
 pub use resampling::{Filter, Resampling, Taps};
 pub use sequence::{Order, Running, Scan, Side, Sort};
@@ -72,6 +76,12 @@ pub enum Primitive {
     Linalg(LinalgOp),
     /// See [`RowOp`]. Rows run along `dim`.
     Rows { op: RowOp, dim: usize },
+    /// `x, weight, bias`, giving `y, mean, variance`. Backward, `x, weight, mean, variance, grad`,
+    /// giving the gradient of `x` and, if there are three outputs, those of the weight and the bias.
+    Norm(Norm, Pass),
+    /// `query, key, value, mask`, giving `y, log_sum_exp`. Backward, those inputs and `log_sum_exp,
+    /// grad`, giving the gradients of the first three or four.
+    Attention(Attention, Pass),
 }
 
 /// What an op asks of its values. On CUDA a breach is reported by the next read, like a bad index.
@@ -123,6 +133,14 @@ pub enum Write {
     Replace,
     /// Where picks repeat or the region overlaps itself, all of them count, in a fixed order.
     Add,
+}
+
+/// Which half of a fused op to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    Forward,
+    /// Never recorded.
+    Backward,
 }
 
 /// Fused ops that work on one row at a time. Outputs have the shape of the first input, unless
@@ -188,6 +206,8 @@ impl Primitive {
             Self::MaxPool(_) => "max_pool",
             Self::Resample(plan) => plan.name(),
             Self::Matmul => "matmul",
+            Self::Norm(..) => "norm",
+            Self::Attention(..) => "attention",
             Self::Rows { op, .. } => match op {
                 RowOp::Softmax | RowOp::SoftmaxBackward => "softmax",
                 RowOp::LogSoftmax | RowOp::LogSoftmaxBackward => "log_softmax",

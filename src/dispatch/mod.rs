@@ -3,6 +3,7 @@
 //! Below this point nothing changes in place as far as anyone can tell: a primitive takes immutable
 //! [`Value`]s and gives new ones. Aliasing and writes are the business of `Tensor`, above.
 
+mod attention;
 mod linalg;
 mod primitives;
 mod sequences;

@@ -27,6 +27,36 @@ macro_rules! constructors {
     };
 }
 
+/// A struct of options. Each is `name: Type = default, set(argument) => value;`, which gives a
+/// private field and a chained setter.
+macro_rules! options {
+    ($(#[$doc:meta])* pub struct $Name:ident {$(
+        $(#[$field_doc:meta])*
+        $field:ident: $type:ty = $default:expr, set($($argument:ident: $given:ty)?) => $value:expr;
+    )*}) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[must_use]
+        pub struct $Name {
+            $($field: $type),*
+        }
+
+        impl Default for $Name {
+            fn default() -> Self {
+                Self { $($field: $default),* }
+            }
+        }
+
+        impl $Name {$(
+            $(#[$field_doc])*
+            pub fn $field(mut self $(, $argument: $given)?) -> Self {
+                self.$field = $value;
+                self
+            }
+        )*}
+    };
+}
+
 /// A doc example: some lines, then an expression and its value. The value is shown in a comment,
 /// and hidden lines check its shape, and its elements to four decimals.
 macro_rules! example {

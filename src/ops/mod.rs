@@ -23,12 +23,15 @@
 //! | linear algebra | [`solve`], [`inverse`], [`det`], [`slogdet`], [`cholesky`], [`solve_triangular`] |
 //! | signals and images | [`conv2d`], [`conv_transpose2d`], [`max_pool2d`], [`avg_pool2d`], [`interpolate`], … |
 //! | networks | [`softmax`], [`cross_entropy`], [`mse_loss`], … |
+//! | networks | [`softmax`], [`layer_norm`], [`batch_norm`], [`scaled_dot_product_attention`], … |
+//! | losses | [`cross_entropy`], [`mse_loss`], [`binary_cross_entropy_with_logits`], [`kl_div`], … |
 
 #[macro_use]
 mod macros;
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod clamp;
 mod compare;
 mod convert;
@@ -45,6 +48,7 @@ mod logic;
 mod loss;
 mod math;
 mod matmul;
+mod norm;
 mod operators;
 mod pad;
 mod pointwise;
@@ -72,6 +76,7 @@ mod trigonometry;
 
 pub use activation::*;
 pub use arithmetic::*;
+pub use attention::*;
 pub use clamp::*;
 pub use compare::*;
 pub use convert::*;
@@ -88,6 +93,7 @@ pub use logic::*;
 pub use loss::*;
 pub use math::*;
 pub use matmul::*;
+pub use norm::*;
 pub use pad::*;
 pub use predicates::*;
 pub use products::*;

@@ -76,3 +76,35 @@ pub fn assert_fails(result: Result<impl Debug>, kind: ErrorKind, phrases: &[&str
         assert!(error.to_string().contains(phrase), "{phrase:?} is not in: {error}");
     }
 }
+
+type Function<'a, const N: usize> = &'a dyn Fn(&[Tensor; N]) -> Tensor;
+
+/// Asserts that `fused` gives the value and the unrecorded gradients that `plain` gives in `f64` on the
+/// CPU, for inputs that are rounded to `dtype` and moved to `device`.
+#[track_caller]
+pub fn assert_agrees<const N: usize>(
+    inputs: [Tensor; N],
+    (dtype, device): (DType, Device),
+    tolerance: f64,
+    [fused, plain]: [Function<N>; 2],
+) {
+    let results = |function: Function<N>, place: (DType, Device)| {
+        let leaves = inputs.each_ref().map(|x| x.to(dtype).to(place).with_grad());
+        let output = function(&leaves);
+        assert_eq!(output.dtype(), place.0);
+        let cotangent = Tensor::randn(output.shape(), DType::F64, &mut Rng::seed(9));
+        let grads = (&output * cotangent.to(dtype).to(place)).sum(..).backward().unwrap();
+        let all = leaves.iter().map(|leaf| &grads[leaf]).chain([&output]);
+        Vec::from_iter(all.map(|x| x.to((DType::F64, Device::CPU))))
+    };
+    let expected = results(plain, (DType::F64, Device::CPU));
+    for (got, expected) in results(fused, (dtype, device)).iter().zip(&expected) {
+        crate::support::assert_close(got, expected, tolerance);
+    }
+}
+
+/// Normal `f64`s on the CPU, in each of the shapes.
+pub fn normals<const N: usize>(shapes: [&[usize]; N]) -> [Tensor; N] {
+    let mut rng = Rng::seed(0);
+    shapes.map(|shape| Tensor::randn(shape, DType::F64, &mut rng))
+}

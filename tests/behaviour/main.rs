@@ -7,6 +7,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attention;
 mod cost;
 mod depth;
 mod devices;
@@ -17,6 +18,8 @@ mod gradcheck;
 mod gradients;
 mod kernels;
 mod linalg;
+mod losses;
+mod norms;
 mod pointwise;
 mod products;
 mod programs;
@@ -34,6 +37,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let mut suite = support::Suite::default();
     for register in [
+        attention::register,
         cost::register,
         depth::register,
         devices::register,
@@ -46,6 +50,8 @@ fn main() -> ExitCode {
         linalg::register,
         pointwise::register,
         products::register,
+        losses::register,
+        norms::register,
         programs::register,
         reductions::register,
         sampling::register,

@@ -1,28 +1,33 @@
-//! Fused ops. Each has a fast backward kernel, and a composite for when backward is recorded.
+//! Softmax and cross-entropy.
 
-use super::Needs;
 use crate::dispatch::{Value, is_recorded};
 use crate::element::Scalar;
 use crate::error::Result;
 use crate::grad::engine::Pullback;
+use crate::grad::rules::{Needs, no_derivative};
 use crate::kernels::{Function, Reduction, RowOp, formula};
 use crate::layout::DimSet;
 
-pub(super) fn rows_needs(op: RowOp) -> Needs {
+pub(in crate::grad::rules) fn rows_needs(op: RowOp) -> Needs {
     match op {
         RowOp::CrossEntropy { .. } => Needs::inputs_from(0),
         _ => Needs::OUTPUT,
     }
 }
 
-pub(super) fn rows(to: &mut Pullback, op: RowOp, dim: usize, grad: Value) -> Result<()> {
+pub(in crate::grad::rules) fn rows(
+    to: &mut Pullback,
+    op: RowOp,
+    dim: usize,
+    grad: Value,
+) -> Result<()> {
     match op {
         RowOp::Softmax => to.send(0, |to| softmax(dim, [to.output(), grad])),
         RowOp::LogSoftmax => to.send(0, |to| log_softmax(dim, [to.output(), grad])),
         RowOp::CrossEntropy { ignore } => {
             to.send(0, |to| cross_entropy(dim, ignore, [to.input(0), to.input(1), grad]))
         }
-        _ => super::no_derivative(to),
+        _ => no_derivative(to),
     }
 }
 
