@@ -104,7 +104,7 @@ pub fn kthvalue(input: &Tensor, k: impl Int, dims: impl Axes) -> Result<(Tensor,
     })
 }
 
-/// The value that a fraction `q` of the way through the sorted elements has, interpolated linearly
+/// The value a fraction `q` of the way through the sorted elements, interpolated linearly
 /// between two of them. It is NaN if one of the elements is.
 ///
 /// The input is `f32` or `f64`. `q` lies in `0..=1`, and is a number, or a tensor of the input's

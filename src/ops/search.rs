@@ -27,7 +27,8 @@ impl SearchOptions {
 /// For each of `values`, the first `i64` position at which it could be inserted to keep the last dim
 /// of `sorted` ascending. NaN goes at the end, and `sorted` should hold none.
 ///
-/// `sorted` is a vector, or has the shape of `values` in all dims but the last.
+/// `sorted` is a vector, or has the shape of `values` in all dims but the last. The two promote
+/// to one dtype, which may not be `bool`.
 ///
 #[doc = example!("Tensor::new([1, 3, 5]).searchsorted(Tensor::new([3, 6, 0]))" => "[1, 3, 0]")]
 pub fn searchsorted(sorted: &Tensor, values: impl Operand) -> Result<Tensor> {
@@ -56,6 +57,11 @@ fn search(sorted: Value, values: Value, side: Side) -> Result<Tensor> {
          make them agree in all dims but the last"
     );
     let (dtype, device) = (promote([&sorted, &values].map(Vote::of)), sorted.device());
+    ensure!(
+        dtype != DType::Bool,
+        DType,
+        "both are bool, not numbers; convert one, as with `.to(DType::U8)`"
+    );
     let prepare = |value: Value| match value.as_scalar() {
         Some(number) => {
             check_fits(number, dtype).and_then(|()| Value::full(number, &[], dtype, device))
