@@ -75,8 +75,9 @@ pub fn rows() -> Vec<Row> {
         bincount_with: (i = given([2, 0, 2]), w = real(3)) => i.bincount_with(BincountOptions::default().weights(w).min_length(4));
 
         scatter_reduce:
-            (x = real([4, 3]), i = given([[2, 0, 2], [1, 1, 1], [0, 2, 0]]), y = with_zeros()) =>
-                Vec::from([Sum, Prod, Mean, Amax, Amin].map(|how| x.scatter_reduce(1, i, y, how)));
+            (x = real([4, 3]), i = given([[2, 0, 2], [1, 1, 1], [0, 2, 0]]), y = real([3, 4])) =>
+                Vec::from([Sum, Prod, Mean, Amax, Amin].map(|how| x.scatter_reduce(1, i, y, how))),
+            (x = real([3, 3]), i = given([[2, 0, 2], [1, 1, 1], [0, 2, 0]]), y = with_zeros()) => x.scatter_reduce(1, i, y, Prod);
         scatter_reduce_with:
             (x = real([3, 2]), i = given([[2, 0], [2, 1], [0, 1]]), y = real([3, 2])) =>
                 Vec::from([Sum, Prod, Mean, Amax, Amin].map(|how| x.scatter_reduce_with(0, i, y, how, ScatterReduceOptions::default().exclude_self())));
