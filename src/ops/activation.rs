@@ -122,29 +122,13 @@ pub fn gelu_with_(target: &Tensor, approximate: Approximate) -> Result<()> {
     op("gelu_with_", || InPlace(target).map(approximate.function(), smallvec![]))
 }
 
-/// The settings of [`softplus_with`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct SoftplusOptions {
-    beta: f64,
-    threshold: f64,
-}
-
-impl Default for SoftplusOptions {
-    fn default() -> Self {
-        Self { beta: 1.0, threshold: 20.0 }
-    }
-}
-
-impl SoftplusOptions {
-    /// How sharp the bend is. The default is 1.
-    pub fn beta(self, beta: f64) -> Self {
-        Self { beta, ..self }
-    }
-
-    /// Where `beta * input` is above this, the result is `input`. The default is 20.
-    pub fn threshold(self, threshold: f64) -> Self {
-        Self { threshold, ..self }
+options! {
+    /// The settings of [`softplus_with`].
+    pub struct SoftplusOptions {
+        /// How sharp the bend is. The default is 1.
+        beta: f64 = 1.0, set(beta: f64) => beta;
+        /// Where `beta * input` is above this, the result is `input`. The default is 20.
+        threshold: f64 = 20.0, set(threshold: f64) => threshold;
     }
 }
 

@@ -58,29 +58,15 @@ fn limit<S: Subject>(function: Function, input: S, bounds: Others) -> Result<S::
     input.map(function, bounds)
 }
 
-/// What [`nan_to_num_with`] puts in the place of values that are not finite.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct NanToNumOptions {
-    nan: f64,
-    posinf: Option<f64>,
-    neginf: Option<f64>,
-}
-
-impl NanToNumOptions {
-    /// For NaN. The default is 0.
-    pub fn nan(self, nan: f64) -> Self {
-        Self { nan, ..self }
-    }
-
-    /// For infinity. The default is the dtype's highest finite value.
-    pub fn posinf(self, posinf: f64) -> Self {
-        Self { posinf: Some(posinf), ..self }
-    }
-
-    /// For negative infinity. The default is the dtype's lowest finite value.
-    pub fn neginf(self, neginf: f64) -> Self {
-        Self { neginf: Some(neginf), ..self }
+options! {
+    /// What [`nan_to_num_with`] puts in the place of values that are not finite.
+    pub struct NanToNumOptions {
+        /// For NaN. The default is 0.
+        nan: f64 = 0.0, set(nan: f64) => nan;
+        /// For infinity. The default is the dtype's highest finite value.
+        posinf: Option<f64> = None, set(posinf: f64) => Some(posinf);
+        /// For negative infinity. The default is the dtype's lowest finite value.
+        neginf: Option<f64> = None, set(neginf: f64) => Some(neginf);
     }
 }
 

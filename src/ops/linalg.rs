@@ -113,23 +113,13 @@ pub fn solve_triangular(input: &Tensor, other: &Tensor, triangle: Triangle) -> R
     solve_triangular_with(input, other, triangle, SolveTriangularOptions::default())
 }
 
-/// The rarer arguments of [`solve_triangular_with`].
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct SolveTriangularOptions {
-    right: bool,
-    unitriangular: bool,
-}
-
-impl SolveTriangularOptions {
-    /// Solves `x @ input = other`, where `other` is `[.., k, n]`.
-    pub fn right(self) -> Self {
-        Self { right: true, ..self }
-    }
-
-    /// Takes the diagonal to be all ones, without reading it.
-    pub fn unitriangular(self) -> Self {
-        Self { unitriangular: true, ..self }
+options! {
+    /// The rarer arguments of [`solve_triangular_with`].
+    pub struct SolveTriangularOptions {
+        /// Solves `x @ input = other`, where `other` is `[.., k, n]`.
+        right: bool = false, set() => true;
+        /// Takes the diagonal to be all ones, without reading it.
+        unitriangular: bool = false, set() => true;
     }
 }
 

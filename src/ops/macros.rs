@@ -32,13 +32,13 @@ macro_rules! constructors {
 macro_rules! options {
     ($(#[$doc:meta])* pub struct $Name:ident {$(
         $(#[$field_doc:meta])*
-        $field:ident: $type:ty = $default:expr, set($($argument:ident: $given:ty)?) => $value:expr;
+        $vis:vis $field:ident: $type:ty = $default:expr, set($($argument:ident: $given:ty)?) => $value:expr;
     )*}) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
         #[must_use]
         pub struct $Name {
-            $($field: $type),*
+            $($vis $field: $type),*
         }
 
         impl Default for $Name {

@@ -102,31 +102,15 @@ pub fn baddbmm_with(
     op("baddbmm", || Form::Batches.multiply_add(input, batch1, batch2, options))
 }
 
-/// The scales in [`addmm_with`] and [`baddbmm_with`], which are 1 by default.
-///
-/// A scale of 0 drops its term, with any NaN in it. For integer tensors, scales are truncated.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct AddmmOptions {
-    beta: Scalar,
-    alpha: Scalar,
-}
-
-impl Default for AddmmOptions {
-    fn default() -> Self {
-        Self { beta: Scalar::Int(1), alpha: Scalar::Int(1) }
-    }
-}
-
-impl AddmmOptions {
-    /// Scales the input.
-    pub fn beta(self, beta: impl Number) -> Self {
-        Self { beta: beta.into_scalar(), ..self }
-    }
-
-    /// Scales the product.
-    pub fn alpha(self, alpha: impl Number) -> Self {
-        Self { alpha: alpha.into_scalar(), ..self }
+options! {
+    /// The scales in [`addmm_with`] and [`baddbmm_with`], which are 1 by default.
+    ///
+    /// A scale of 0 drops its term, with any NaN in it. For integer tensors, scales are truncated.
+    pub struct AddmmOptions {
+        /// Scales the input.
+        beta: Scalar = Scalar::Int(1), set(beta: impl Number) => beta.into_scalar();
+        /// Scales the product.
+        alpha: Scalar = Scalar::Int(1), set(alpha: impl Number) => alpha.into_scalar();
     }
 }
 

@@ -27,35 +27,15 @@ pub fn isfinite(input: &Tensor) -> Result<Tensor> {
     pointwise(Function::IsFinite, &mut [input.value()])
 }
 
-/// What counts as close for [`isclose_with`] and [`allclose_with`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct CloseOptions {
-    rtol: f64,
-    atol: f64,
-    equal_nan: bool,
-}
-
-impl Default for CloseOptions {
-    fn default() -> Self {
-        Self { rtol: 1e-5, atol: 1e-8, equal_nan: false }
-    }
-}
-
-impl CloseOptions {
-    /// The tolerance relative to the second tensor. The default is 1e-5.
-    pub fn rtol(self, rtol: f64) -> Self {
-        Self { rtol, ..self }
-    }
-
-    /// The absolute tolerance. The default is 1e-8.
-    pub fn atol(self, atol: f64) -> Self {
-        Self { atol, ..self }
-    }
-
-    /// Counts NaN as close to NaN.
-    pub fn equal_nan(self) -> Self {
-        Self { equal_nan: true, ..self }
+options! {
+    /// What counts as close for [`isclose_with`] and [`allclose_with`].
+    pub struct CloseOptions {
+        /// The tolerance relative to the second tensor. The default is 1e-5.
+        rtol: f64 = 1e-5, set(rtol: f64) => rtol;
+        /// The absolute tolerance. The default is 1e-8.
+        atol: f64 = 1e-8, set(atol: f64) => atol;
+        /// Counts NaN as close to NaN.
+        equal_nan: bool = false, set() => true;
     }
 }
 

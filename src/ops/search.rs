@@ -156,24 +156,14 @@ pub fn unique_inverse(input: &Tensor) -> Result<(Tensor, Tensor)> {
     })
 }
 
-/// The rarer arguments of [`bincount_with`].
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct BincountOptions {
-    weights: Option<Tensor>,
-    min_length: i64,
-}
-
-impl BincountOptions {
-    /// Adds up these, one for each element, instead of ones. The result is then `f32` if they are,
-    /// and otherwise `f64`.
-    pub fn weights(self, weights: &Tensor) -> Self {
-        Self { weights: Some(weights.clone()), ..self }
-    }
-
-    /// Gives at least this many bins.
-    pub fn min_length(self, min_length: impl Int) -> Self {
-        Self { min_length: min_length.to_i64(), ..self }
+options! {
+    /// The rarer arguments of [`bincount_with`].
+    pub struct BincountOptions {
+        /// Adds up these, one for each element, instead of ones. The result is then `f32` if they are,
+        /// and otherwise `f64`.
+        weights: Option<Tensor> = None, set(weights: &Tensor) => Some(weights.clone());
+        /// Gives at least this many bins.
+        min_length: i64 = 0, set(min_length: impl Int) => min_length.to_i64();
     }
 }
 

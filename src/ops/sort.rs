@@ -59,17 +59,11 @@ pub fn argsort_with(input: &Tensor, dim: impl Int, options: SortOptions) -> Resu
     })
 }
 
-/// The rarer arguments of [`topk_with`].
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct TopkOptions {
-    smallest: bool,
-}
-
-impl TopkOptions {
-    /// Takes the smallest elements, in ascending order.
-    pub fn smallest(self) -> Self {
-        Self { smallest: true }
+options! {
+    /// The rarer arguments of [`topk_with`].
+    pub struct TopkOptions {
+        /// Takes the smallest elements, in ascending order.
+        smallest: bool = false, set() => true;
     }
 }
 

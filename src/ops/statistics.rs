@@ -50,26 +50,16 @@ pub(super) fn finite_or_zero(x: Value) -> Result<Value> {
     Value::evaluate(program, x.dtype(), &mut [x])
 }
 
-/// The rarer arguments of [`var_with`] and [`std_with`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct VarOptions {
-    correction: f64,
-}
-
-impl Default for VarOptions {
-    fn default() -> Self {
-        Self { correction: 1.0 }
+options! {
+    /// The rarer arguments of [`var_with`] and [`std_with`].
+    pub struct VarOptions {
+        /// Divides by `n - correction`, or by zero if that is negative. The default is 1.
+        correction: f64 = 1.0, set(correction: impl Number) => correction.into_scalar().to();
     }
 }
 
 impl VarOptions {
-    /// Divides by `n - correction`, or by zero if that is negative. The default is 1.
-    pub fn correction(self, correction: impl Number) -> Self {
-        Self { correction: correction.into_scalar().to() }
-    }
-
-    fn variance(self, x: Value, reduced: &Reduced) -> Result<Value> {
+    fn variance(&self, x: Value, reduced: &Reduced) -> Result<Value> {
         let (dtype, dims) = (x.dtype(), reduced.dims);
         // Far from zero the mean is rounded by as much as the spread, so it is taken out twice.
         let rough_mean = x.clone().detached().reduce(Reduction::Mean, dims)?;
@@ -156,32 +146,18 @@ pub fn vector_norm(input: &Tensor, ord: impl Number, dims: impl Axes) -> Result<
     op("vector_norm", || statistic(input, float_dtype(input)?, dims.to_reduced(), steps))
 }
 
-/// The rarer arguments of [`normalize_with`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct NormalizeOptions {
-    p: f64,
-    eps: f64,
-}
-
-impl Default for NormalizeOptions {
-    fn default() -> Self {
-        Self { p: 2.0, eps: 1e-12 }
+options! {
+    /// The rarer arguments of [`normalize_with`].
+    pub struct NormalizeOptions {
+        /// The order of the [`vector_norm`]. The default is 2.
+        p: f64 = 2.0, set(p: impl Number) => p.into_scalar().to();
+        /// The least divisor. The default is 1e-12.
+        eps: f64 = 1e-12, set(eps: f64) => eps;
     }
 }
 
 impl NormalizeOptions {
-    /// The order of the [`vector_norm`]. The default is 2.
-    pub fn p(self, p: impl Number) -> Self {
-        Self { p: p.into_scalar().to(), ..self }
-    }
-
-    /// The least divisor. The default is 1e-12.
-    pub fn eps(self, eps: f64) -> Self {
-        Self { eps, ..self }
-    }
-
-    fn scale(self, x: Value, reduced: &Reduced) -> Result<Value> {
+    fn scale(&self, x: Value, reduced: &Reduced) -> Result<Value> {
         let length = norm(x.clone(), self.p, reduced)?;
         let program =
             formula!(|[length, eps]| [length.with(Function::Lt, eps).select(eps, length)]);
@@ -209,23 +185,11 @@ pub fn normalize_with(input: &Tensor, dim: impl Int, options: NormalizeOptions) 
     })
 }
 
-/// The rarer arguments of [`cosine_similarity_with`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct CosineOptions {
-    eps: f64,
-}
-
-impl Default for CosineOptions {
-    fn default() -> Self {
-        Self { eps: 1e-8 }
-    }
-}
-
-impl CosineOptions {
-    /// The least length of each vector, which may not be negative. The default is 1e-8.
-    pub fn eps(self, eps: f64) -> Self {
-        Self { eps }
+options! {
+    /// The rarer arguments of [`cosine_similarity_with`].
+    pub struct CosineOptions {
+        /// The least length of each vector, which may not be negative. The default is 1e-8.
+        eps: f64 = 1e-8, set(eps: f64) => eps;
     }
 }
 

@@ -60,102 +60,39 @@ impl ConvOptions {
     }
 }
 
-/// Options of [`conv_transpose1d_with`](super::conv_transpose1d_with) and
-/// [`conv_transpose2d_with`](super::conv_transpose2d_with).
-///
-/// Each size is one integer for all spatial dims, or a list with one for each.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct ConvTransposeOptions {
-    pub(super) stride: PerDim,
-    pub(super) padding: PerDim,
-    pub(super) output_padding: PerDim,
-    pub(super) dilation: PerDim,
-    pub(super) groups: i64,
-}
-
-impl Default for ConvTransposeOptions {
-    fn default() -> Self {
-        Self {
-            stride: PerDim::new(1),
-            padding: PerDim::new(0),
-            output_padding: PerDim::new(0),
-            dilation: PerDim::new(1),
-            groups: 1,
-        }
+options! {
+    /// Options of [`conv_transpose1d_with`](super::conv_transpose1d_with) and
+    /// [`conv_transpose2d_with`](super::conv_transpose2d_with).
+    ///
+    /// Each size is one integer for all spatial dims, or a list with one for each.
+    pub struct ConvTransposeOptions {
+        /// How far apart neighbouring inputs land in the output: 1 by default.
+        pub(super) stride: PerDim = PerDim::new(1), set(stride: impl Ints) => PerDim::new(stride);
+        /// What is cut from each side of the output: 0 by default.
+        pub(super) padding: PerDim = PerDim::new(0), set(padding: impl Ints) => PerDim::new(padding);
+        /// What is added to the end of the output: 0 by default, and below the stride or the dilation.
+        pub(super) output_padding: PerDim = PerDim::new(0), set(output_padding: impl Ints) => PerDim::new(output_padding);
+        /// The distance between neighbouring taps of the window: 1 by default.
+        pub(super) dilation: PerDim = PerDim::new(1), set(dilation: impl Ints) => PerDim::new(dilation);
+        /// Splits the channels into groups that are convolved apart: 1 by default.
+        pub(super) groups: i64 = 1, set(groups: impl Int) => groups.to_i64();
     }
 }
 
-impl ConvTransposeOptions {
-    /// How far apart neighbouring inputs land in the output: 1 by default.
-    pub fn stride(self, stride: impl Ints) -> Self {
-        Self { stride: PerDim::new(stride), ..self }
-    }
-
-    /// What is cut from each side of the output: 0 by default.
-    pub fn padding(self, padding: impl Ints) -> Self {
-        Self { padding: PerDim::new(padding), ..self }
-    }
-
-    /// What is added to the end of the output: 0 by default, and below the stride or the dilation.
-    pub fn output_padding(self, output_padding: impl Ints) -> Self {
-        Self { output_padding: PerDim::new(output_padding), ..self }
-    }
-
-    /// The distance between neighbouring taps of the window: 1 by default.
-    pub fn dilation(self, dilation: impl Ints) -> Self {
-        Self { dilation: PerDim::new(dilation), ..self }
-    }
-
-    /// Splits the channels into groups that are convolved apart: 1 by default.
-    pub fn groups(self, groups: impl Int) -> Self {
-        Self { groups: groups.to_i64(), ..self }
-    }
-}
-
-/// Options of [`max_pool1d_with`](super::max_pool1d_with) and
-/// [`max_pool2d_with`](super::max_pool2d_with).
-///
-/// Each size is one integer for all spatial dims, or a list with one for each.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct MaxPoolOptions {
-    pub(super) stride: PerDim,
-    pub(super) padding: PerDim,
-    pub(super) dilation: PerDim,
-    pub(super) ceil_mode: bool,
-}
-
-impl Default for MaxPoolOptions {
-    fn default() -> Self {
-        Self {
-            stride: PerDim::new(()),
-            padding: PerDim::new(0),
-            dilation: PerDim::new(1),
-            ceil_mode: false,
-        }
-    }
-}
-
-impl MaxPoolOptions {
-    /// How far the window moves: its own size by default.
-    pub fn stride(self, stride: impl Ints) -> Self {
-        Self { stride: PerDim::new(stride), ..self }
-    }
-
-    /// The `-inf`s on each side of the input: 0 by default, and at most half of the kernel's size.
-    pub fn padding(self, padding: impl Ints) -> Self {
-        Self { padding: PerDim::new(padding), ..self }
-    }
-
-    /// The distance between neighbouring taps of the window: 1 by default.
-    pub fn dilation(self, dilation: impl Ints) -> Self {
-        Self { dilation: PerDim::new(dilation), ..self }
-    }
-
-    /// Keeps a last window that runs past the end, unless it starts in the padding.
-    pub fn ceil_mode(self) -> Self {
-        Self { ceil_mode: true, ..self }
+options! {
+    /// Options of [`max_pool1d_with`](super::max_pool1d_with) and
+    /// [`max_pool2d_with`](super::max_pool2d_with).
+    ///
+    /// Each size is one integer for all spatial dims, or a list with one for each.
+    pub struct MaxPoolOptions {
+        /// How far the window moves: its own size by default.
+        pub(super) stride: PerDim = PerDim::new(()), set(stride: impl Ints) => PerDim::new(stride);
+        /// The `-inf`s on each side of the input: 0 by default, and at most half of the kernel's size.
+        pub(super) padding: PerDim = PerDim::new(0), set(padding: impl Ints) => PerDim::new(padding);
+        /// The distance between neighbouring taps of the window: 1 by default.
+        pub(super) dilation: PerDim = PerDim::new(1), set(dilation: impl Ints) => PerDim::new(dilation);
+        /// Keeps a last window that runs past the end, unless it starts in the padding.
+        pub(super) ceil_mode: bool = false, set() => true;
     }
 }
 
