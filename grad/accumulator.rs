@@ -82,12 +82,16 @@ impl Accumulator {
     /// The total, or `None` for zero.
     #[inline]
     pub fn finish(mut self, spec: &Spec) -> Result<Option<Value>> {
+        let mut joins = 0;
         while let Some(backlog) = self.backlog.take() {
             let Backlog { mut patches, pieces, .. } = *backlog;
             match pieces {
                 Some(pieces)
-                    if self.sum.is_none() && 2 * pieces.patches.len() >= pieces.split.count() =>
+                    if self.sum.is_none()
+                        && joins < MAX_UNDONE
+                        && 2 * pieces.patches.len() >= pieces.split.count() =>
                 {
+                    joins += 1;
                     self.add(spec, pieces.joined(spec)?)?;
                 }
                 Some(pieces) => patches.extend(pieces.patches.into_values()),

@@ -94,6 +94,14 @@ impl GradCheck {
 
     fn check_all(self, function: Function, inputs: &[Tensor]) -> Result<()> {
         ensure!(self.order > 0, Argument, "order 0 checks nothing; use 1 or more");
+        let Self { step, rtol, atol, .. } = self;
+        let is_sane =
+            step > 0.0 && [step, rtol, atol].iter().all(|x| (0.0..f64::INFINITY).contains(x));
+        ensure!(
+            is_sane,
+            Argument,
+            "the step is {step}, and the tolerances are {rtol} and {atol}; use finite values, a step above 0 and tolerances of 0 or more"
+        );
         for (number, input) in
             inputs.iter().enumerate().filter(|(_, input)| input.dtype().is_float())
         {
@@ -280,8 +288,16 @@ impl Point<'_> {
 
     /// Compares the whole Jacobian.
     fn check_elements(&self) -> Result<()> {
+        const MAX_ENTRIES: usize = 1 << 26;
         for input in floats(self.leaves) {
             let size = self.leaves[input].numel();
+            let entries = size.saturating_mul(self.outputs.iter().map(Tensor::numel).sum());
+            ensure!(
+                entries <= MAX_ENTRIES,
+                Argument,
+                "the Jacobian for {} has {entries} entries; use at most {MAX_ENTRIES}, or `GradCheck::default().fast()`",
+                self.names.inputs[input]
+            );
             let columns = (0..size).map(|position| self.differences(input, &unit(size, position)));
             let columns = columns.collect::<Result<Vec<_>>>()?;
             for output in floats(self.outputs) {

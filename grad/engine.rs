@@ -78,18 +78,21 @@ impl<'a> Engine<'a> {
                 .accumulator(&edge.node)
                 .map_or(Ok(()), |gradient| gradient.add_whole(value));
         }
-        let patch = Patch { region: edge.region.clone(), selection, value };
-        if let Some(targets) = &mut self.targets {
-            targets.capture_views(edge, &patch)?;
+        let (mut edge, mut patch) = (edge.clone(), Patch { region: None, selection, value });
+        loop {
+            patch.region.clone_from(&edge.region);
+            if let Some(targets) = &mut self.targets {
+                targets.capture_views(&edge, &patch)?;
+            }
+            // A patch passes through an alias, which would otherwise need zeros for all of itself.
+            let stops_here =
+                self.targets.as_ref().is_some_and(|targets| targets.is_target(&edge.node));
+            match edge.through_alias() {
+                Some(earlier) if !stops_here => edge = earlier,
+                _ => break,
+            }
         }
-        // A patch passes through an alias, which would otherwise need zeros for all of itself.
-        let mut node = &edge.node;
-        while let Some(original) = node.aliased()
-            && self.targets.as_ref().is_none_or(|targets| targets.lets_pass(node, original))
-        {
-            node = original;
-        }
-        self.accumulator(node).map_or(Ok(()), |gradient| gradient.add(&node.spec, patch))
+        self.accumulator(&edge.node).map_or(Ok(()), |gradient| gradient.add(&edge.node.spec, patch))
     }
 
     /// Says that the output depends on `edge`, with a gradient of zero.

@@ -133,6 +133,25 @@ impl Edge {
         }
     }
 
+    /// The same elements as a part of what this edge's node is an alias of, if that is quick to say.
+    pub(super) fn through_alias(&self) -> Option<Self> {
+        const MAX_LINKS: usize = 8;
+        let (Origin::Alias, [Some(input)]) = (&self.node.origin, &self.node.inputs[..]) else {
+            return None;
+        };
+        let (node, base) = (input.node.clone(), &input.node.spec.layout);
+        if input.region.is_none() && base.matches(&self.node.spec.layout) {
+            return Some(Self { node, region: self.region.clone() });
+        }
+        let links: Vec<_> =
+            self.region.iter().flat_map(Region::links).take(MAX_LINKS + 1).collect();
+        let links = Some(links).filter(|links| links.len() <= MAX_LINKS)?;
+        Some(Self {
+            node,
+            region: Region::replay(base, input.region.clone(), links.into_iter().rev())?,
+        })
+    }
+
     fn alias(self, layout: Layout) -> Self {
         let spec = Spec { layout, dtype: self.node.spec.dtype, device: self.node.spec.device };
         Self::new(Origin::Alias, spec, std::iter::once(Some(self)).collect(), SavedValues::new())
@@ -147,15 +166,6 @@ impl Node {
             Origin::Gradient => "gradient",
             Origin::Primitive(primitive) => primitive.name(),
         }
-    }
-
-    /// The node that this one is merely another name for, layout and all.
-    pub(super) fn aliased(&self) -> Option<&Arc<Self>> {
-        let (Origin::Alias, [Some(Edge { node, region: None })]) = (&self.origin, &self.inputs[..])
-        else {
-            return None;
-        };
-        node.spec.layout.matches(&self.spec.layout).then_some(node)
     }
 
     /// This node and all that it was computed from, oldest first, leaving out ids below `oldest`.

@@ -43,7 +43,7 @@ impl Targets {
             Self { by_key: HashMap::new(), viewed: HashSet::new(), needed: HashSet::new() };
         for edge in edges {
             let (layout, set) = match edge.region {
-                Some(_) => (Layout::contiguous(&edge.layout().shape), &mut targets.viewed),
+                Some(_) => (edge.layout().compacted(), &mut targets.viewed),
                 None => (edge.layout().clone(), &mut targets.needed),
             };
             set.insert(edge.node.id);
@@ -63,11 +63,8 @@ impl Targets {
         self.needed.contains(&node.id)
     }
 
-    /// Whether a patch for `alias` may go straight to `original`.
-    pub fn lets_pass(&self, alias: &Node, original: &Node) -> bool {
-        !self.by_key.contains_key(&Key::new(alias, None))
-            && !self.viewed.contains(&alias.id)
-            && self.needs(original)
+    pub fn is_target(&self, node: &Node) -> bool {
+        self.by_key.contains_key(&Key::new(node, None))
     }
 
     pub fn wants(&self, edge: &Edge) -> bool {
@@ -131,13 +128,7 @@ fn rebased(mut patch: Patch, ancestor: &Arc<Region>, spec: &Spec) -> Result<Patc
         .cloned()
         .collect();
     loop {
-        // Replays as much of the chain as a fresh buffer allows, newest links last.
-        let replay = |base: &Layout, links: &[Arc<Region>]| {
-            links.iter().rev().try_fold(None, |region, link| {
-                Region::extend(base, region.as_ref(), link.view.clone()).map(Some)
-            })
-        };
-        if let Some(region) = replay(&spec.layout, &links) {
+        if let Some(region) = Region::replay(&spec.layout, None, links.iter().rev()) {
             return Ok(Patch { region, ..patch });
         }
         // A reshape on the way needs other strides, so the newest link is undone in full.

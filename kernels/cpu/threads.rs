@@ -17,6 +17,8 @@ use parking_lot::Mutex;
 
 /// How long a helper watches for another loop. Waking a sleeping thread costs about as much.
 const LINGER: Duration = Duration::from_micros(200);
+/// How long a helper stays at most. Its thread may have borrowed it while waiting on a user's job.
+const SHIFT: Duration = Duration::from_millis(10);
 /// More parts than threads, so that a helper that comes late still evens out the load.
 const PARTS_PER_THREAD: usize = 4;
 
@@ -109,7 +111,8 @@ pub fn for_each_range(count: usize, grain: usize, body: &(dyn Fn(Range<usize>) +
 }
 
 fn help() {
-    loop {
+    let end_of_shift = Instant::now() + SHIFT;
+    while Instant::now() < end_of_shift {
         let seen = POSTED.load(Acquire);
         let job = BOARD.lock().clone();
         job.inspect(|job| job.work());

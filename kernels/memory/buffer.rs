@@ -96,7 +96,12 @@ pub fn out_of_memory(device: Device, bytes: usize) -> crate::Error {
 /// An empty vector with room for `count` elements, whose failure is an error and not an abort.
 pub fn host_vec<T>(count: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    match values.try_reserve_exact(count) {
+    let reserved = values.try_reserve_exact(count).or_else(|_| {
+        let cpu = backend(Device::CPU);
+        cpu.cache().release(cpu);
+        values.try_reserve_exact(count)
+    });
+    match reserved {
         Ok(()) => Ok(values),
         Err(_) => Err(out_of_memory(Device::CPU, count.saturating_mul(size_of::<T>()))),
     }

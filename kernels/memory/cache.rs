@@ -68,6 +68,11 @@ impl BlockCache {
         self.0.lock().stats
     }
 
+    /// Gives all cached blocks back.
+    pub fn release(&self, allocator: &dyn Allocator) {
+        self.0.lock().trim(allocator, 0);
+    }
+
     /// A block of at least `bytes`, with whatever it held before.
     pub fn take(&self, allocator: &dyn Allocator, bytes: usize) -> Option<usize> {
         let size = block_size(bytes);

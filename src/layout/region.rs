@@ -23,6 +23,17 @@ impl Region {
         Some(Arc::new(Self { parent: parent.cloned(), view, layout }))
     }
 
+    /// Adds the views of some links of another chain, oldest first.
+    pub fn replay<'a>(
+        base: &Layout,
+        start: Option<Arc<Self>>,
+        mut links: impl Iterator<Item = &'a Arc<Self>>,
+    ) -> Option<Option<Arc<Self>>> {
+        links.try_fold(start, |parent, link| {
+            Self::extend(base, parent.as_ref(), link.view.clone()).map(Some)
+        })
+    }
+
     /// The layout of a part of `base`, where no region stands for all of it.
     #[inline]
     pub fn layout_of<'a>(region: Option<&'a Arc<Self>>, base: &'a Layout) -> &'a Layout {

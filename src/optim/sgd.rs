@@ -4,7 +4,7 @@ use super::Optimizer;
 use super::update::{Trainer, check_setting};
 use crate::Gradients;
 use crate::error::{Result, op};
-use crate::kernels::formula;
+use crate::kernels::{Expr, formula};
 use crate::nn::Parameters;
 
 /// Gradient descent, with PyTorch's momentum and weight decay.
@@ -42,6 +42,11 @@ impl Sgd {
     }
 }
 
+/// The gradient with weight decay. Without any, an infinite parameter must not make it NaN.
+fn decayed<'a>(parameter: Expr<'a>, gradient: Expr<'a>, decay: Expr<'a>) -> Expr<'a> {
+    decay.select(parameter.mul_add(decay, gradient), gradient)
+}
+
 impl Optimizer for Sgd {
     fn step(&mut self, gradients: &Gradients) -> Result<()> {
         op("Sgd::step", || {
@@ -49,11 +54,11 @@ impl Optimizer for Sgd {
             let decay = check_setting("the weight decay", self.weight_decay, 0.0..f64::INFINITY)?;
             if momentum == 0.0 {
                 let descend =
-                    formula!(|[p, g, rate, decay]| [p.mul_add(decay, g).mul_add(rate, p)]);
+                    formula!(|[p, g, rate, decay]| [decayed(p, g, decay).mul_add(rate, p)]);
                 return self.trainer.step::<1>(gradients, descend, &[-self.lr(), decay]);
             }
             let coast = formula!(|[p, velocity, g, rate, decay, momentum]| {
-                let velocity = velocity.mul_add(momentum, p.mul_add(decay, g));
+                let velocity = velocity.mul_add(momentum, decayed(p, g, decay));
                 [velocity.mul_add(rate, p), velocity]
             });
             self.trainer.step::<2>(gradients, coast, &[-self.lr(), decay, momentum])

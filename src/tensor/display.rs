@@ -7,12 +7,13 @@ use super::Tensor;
 use crate::DType;
 use crate::dispatch::Value;
 use crate::dtype::Category;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::layout::{Split, View};
 
 /// Larger tensors show only [`EDGE`] items at each end of each dim.
 const THRESHOLD: usize = 1000;
 const EDGE: usize = 3;
+const MAX_CELLS: usize = 1 << 20;
 const LINE_WIDTH: usize = 80;
 const PREFIX: &str = "tensor(";
 
@@ -80,6 +81,13 @@ impl Grid {
             Extent { shown: if is_elided { 2 * EDGE } else { size }, is_elided }
         };
         let dims: Vec<Extent> = tensor.shape().iter().map(extent).collect();
+        let (shape, cells) =
+            (tensor.shape(), dims.iter().map(|extent| extent.shown).product::<usize>());
+        ensure!(
+            cells <= MAX_CELLS,
+            Shape,
+            "shape {shape:?} has too many dims to print; index it first"
+        );
         let shown = edges(tensor.value().detached(), &dims)?;
         let (cells, width) = match tensor.dtype().category() {
             Category::Bool => plain(shown.to_vec::<bool>()?),

@@ -47,11 +47,13 @@ impl Tensor {
                 drop(others);
                 return update(base, self.region(), None, Write::Replace, result);
             }
+            let history = base.edge.clone();
             others.insert(position, base.take());
             // A result that needs converting did not reuse the base's buffer, which is still whole.
             let result = apply(primitive, &mut others)
                 .and_then(|result| result.cast(self.dtype())?.laid_out_as(self.layout()));
             base.replace_or_restore(result, &mut others[position])
+                .inspect_err(|_| base.edge = history)
         })
     }
 

@@ -16,6 +16,9 @@ statements! {
         pieces_of_a_buffer_being_written_cost_their_rows,
         fresh_splits_of_a_buffer_being_written_cost_their_rows,
         rows_of_fresh_aliases_cost_their_rows,
+        rows_of_fresh_aliases_of_views_cost_their_rows,
+        a_chain_of_splits_costs_its_rows,
+        gradients_for_a_transposed_view_cost_their_rows,
         rows_of_a_transposed_buffer_cost_their_rows,
         only_the_first_write_over_saved_rows_copies_the_buffer,
         a_training_step_makes_no_write_copies;
@@ -146,6 +149,30 @@ fn rows_of_fresh_aliases_cost_their_rows(device: Device) -> Result<()> {
     assert_linear(device, |x, w| {
         (0..x.size(0)).fold(w.clone(), |h, t| (h * x.to(x.device()).at(ix![t])).tanh())
     })
+}
+
+fn rows_of_fresh_aliases_of_views_cost_their_rows(device: Device) -> Result<()> {
+    assert_linear(device, |x, w| {
+        (0..x.size(0)).fold(w.clone(), |h, t| (h * x.t().to(x.dtype()).at(ix![.., t])).tanh())
+    })
+}
+
+fn a_chain_of_splits_costs_its_rows(device: Device) -> Result<()> {
+    assert_linear(device, |x, w| {
+        (1..x.size(0)).fold(x.clone(), |rest, _| rest.tensor_split([1], 0).remove(1)) * w
+            + x.sum(0).detach()
+    })
+}
+
+fn gradients_for_a_transposed_view_cost_their_rows(device: Device) -> Result<()> {
+    let bytes_for = |rows: usize| {
+        let view = Tensor::ones([rows, WIDTH], device).with_grad().t();
+        let loss = Tensor::stack((0..rows).map(|t| view.t().view(-1).at(ix![t])), 0).sum(..);
+        let before = thread_counters();
+        grad(&loss, [&view]).map(|_| (thread_counters() - before).bytes_moved)
+    };
+    assert!(bytes_for(640)? < 12 * bytes_for(64)?);
+    Ok(())
 }
 
 fn rows_of_a_transposed_buffer_cost_their_rows(device: Device) -> Result<()> {

@@ -7,6 +7,7 @@ use crate::harness::{assert_fails, assert_holds, vector};
 
 statements! {
     on_each_device:
+        a_check_that_could_not_fail_or_finish_is_refused,
         a_failure_names_the_input_the_element_and_both_values,
         a_wrong_second_derivative_is_found,
         a_nan_on_the_tape_is_a_failure,
@@ -96,5 +97,13 @@ fn the_fast_mode_finds_one_element_among_thousands_in_few_calls() -> Result<()> 
         &["input 0 at [71, 133]"],
     );
     assert!(calls.get() < 100, "{calls:?}");
+    Ok(())
+}
+
+fn a_check_that_could_not_fail_or_finish_is_refused(device: Device) -> Result<()> {
+    let x = Tensor::ones([100, 100], (DType::F64, device));
+    let lax = GradCheck::default().fast().tolerance(0.0, -1e-6);
+    assert_fails(lax.run(|[x]| x * x.detach(), [&x]), ErrorKind::Argument, &["tolerances"]);
+    assert_fails(gradcheck(|[x]| x.exp(), [&x]), ErrorKind::Argument, &["100000000", "fast"]);
     Ok(())
 }

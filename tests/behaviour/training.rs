@@ -10,6 +10,7 @@ use crate::support::assert_close;
 
 statements! {
     on_each_device:
+        sgd_leaves_an_infinite_parameter_infinite,
         sgd_follows_pytorch,
         adamw_follows_pytorch,
         a_refused_step_changes_nothing,
@@ -117,5 +118,13 @@ fn a_module_names_each_parameter_once_by_its_path() -> Result<()> {
         ]
     );
     assert_eq!(parameters.numel(), 17);
+    Ok(())
+}
+
+fn sgd_leaves_an_infinite_parameter_infinite(device: Device) -> Result<()> {
+    let logits = Tensor::new([0.0, f64::NEG_INFINITY]).to(device).with_grad();
+    let mut optimizer = optim::Sgd::new(nn::Parameters::from_iter([("logits", &logits)]), 0.1);
+    optimizer.step(&logits.softmax(0).at(ix![0]).backward()?)?;
+    assert_eq!(logits.to_vec::<f64>()?, [0.0, f64::NEG_INFINITY]);
     Ok(())
 }
