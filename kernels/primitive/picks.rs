@@ -66,6 +66,12 @@ impl Negatives {
     #[cold]
     pub fn out_of_range(self, index: i64, dim: usize, shape: &[usize]) -> Error {
         let size = shape[dim] as i64;
+        if size == 0 {
+            return error!(
+                Index,
+                "index {index} is out of range for dim {dim} of shape {shape:?}, which is empty; index a dim that has elements"
+            );
+        }
         let lowest = if self == Self::FromEnd { -size } else { 0 };
         error!(
             Index,

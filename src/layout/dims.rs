@@ -71,7 +71,11 @@ impl DimSet {
         let mut set = Self::default();
         for &dim in dims {
             let position = resolve_dim(dim, rank)?;
-            ensure!(!set.contains(position), Shape, "dims {dims:?} name dim {position} twice");
+            ensure!(
+                !set.contains(position),
+                Shape,
+                "dims {dims:?} name dim {position} twice; name each once"
+            );
             set.0 |= 1 << position;
         }
         Ok(set)

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::pointwise::{InPlace, Subject, check_fits, pointwise};
 use crate::Tensor;
-use crate::args::Int;
+use crate::args::{Int, Number};
 use crate::element::Scalar;
 use crate::error::{Result, ensure, op};
 use crate::kernels::Function;
@@ -19,13 +19,17 @@ pub fn relu(input: &Tensor) -> Result<Tensor> {
 /// `input` above 0, and `negative_slope * input` elsewhere, which is also the slope at 0.
 ///
 #[doc = example!("Tensor::new([-1.0, 2.0]).leaky_relu(0.01)" => "[-0.01, 2.0]")]
-pub fn leaky_relu(input: &Tensor, negative_slope: f64) -> Result<Tensor> {
-    op("leaky_relu", || input.value().map(Function::LeakyRelu, smallvec![negative_slope.into()]))
+pub fn leaky_relu(input: &Tensor, negative_slope: impl Number) -> Result<Tensor> {
+    op("leaky_relu", || {
+        input.value().map(Function::LeakyRelu, smallvec![real(negative_slope).into()])
+    })
 }
 
 /// [`leaky_relu`] in place.
-pub fn leaky_relu_(target: &Tensor, negative_slope: f64) -> Result<()> {
-    op("leaky_relu_", || InPlace(target).map(Function::LeakyRelu, smallvec![negative_slope.into()]))
+pub fn leaky_relu_(target: &Tensor, negative_slope: impl Number) -> Result<()> {
+    op("leaky_relu_", || {
+        InPlace(target).map(Function::LeakyRelu, smallvec![real(negative_slope).into()])
+    })
 }
 
 /// `input` above 0, and `exp(input) - 1` elsewhere.
@@ -43,13 +47,13 @@ pub fn elu_(target: &Tensor) -> Result<()> {
 /// `input` above 0, and `alpha * (exp(input) - 1)` elsewhere. The gradient at 0 is `alpha`.
 ///
 #[doc = example!("Tensor::new([-1.0, 2.0]).elu_with(2.0)" => "[-1.2642, 2.0]")]
-pub fn elu_with(input: &Tensor, alpha: f64) -> Result<Tensor> {
-    op("elu_with", || input.value().map(Function::Elu, smallvec![alpha.into()]))
+pub fn elu_with(input: &Tensor, alpha: impl Number) -> Result<Tensor> {
+    op("elu_with", || input.value().map(Function::Elu, smallvec![real(alpha).into()]))
 }
 
 /// [`elu_with`] in place.
-pub fn elu_with_(target: &Tensor, alpha: f64) -> Result<()> {
-    op("elu_with_", || InPlace(target).map(Function::Elu, smallvec![alpha.into()]))
+pub fn elu_with_(target: &Tensor, alpha: impl Number) -> Result<()> {
+    op("elu_with_", || InPlace(target).map(Function::Elu, smallvec![real(alpha).into()]))
 }
 
 /// The self-normalising [`elu_with`]: `alpha` is 1.6733, and the result is scaled by 1.0507. The
@@ -193,13 +197,13 @@ pub fn hardswish(input: &Tensor) -> Result<Tensor> {
 /// is 0.
 ///
 #[doc = example!("Tensor::new([-2.0, 0.5, 2.0]).hardtanh(-1.0, 1.0)" => "[-1.0, 0.5, 1.0]")]
-pub fn hardtanh(input: &Tensor, min_val: f64, max_val: f64) -> Result<Tensor> {
-    op("hardtanh", || saturate(input.value(), min_val, max_val))
+pub fn hardtanh(input: &Tensor, min_val: impl Number, max_val: impl Number) -> Result<Tensor> {
+    op("hardtanh", || saturate(input.value(), real(min_val), real(max_val)))
 }
 
 /// [`hardtanh`] in place.
-pub fn hardtanh_(target: &Tensor, min_val: f64, max_val: f64) -> Result<()> {
-    op("hardtanh_", || saturate(InPlace(target), min_val, max_val))
+pub fn hardtanh_(target: &Tensor, min_val: impl Number, max_val: impl Number) -> Result<()> {
+    op("hardtanh_", || saturate(InPlace(target), real(min_val), real(max_val)))
 }
 
 fn saturate<S: Subject>(input: S, min: f64, max: f64) -> Result<S::Output> {
@@ -232,14 +236,18 @@ fn gate(input: &Tensor, dim: i64) -> Result<Tensor> {
     pointwise(Function::Glu, &mut [a.value(), b.value()])
 }
 
+fn real(number: impl Number) -> f64 {
+    number.into_scalar().to()
+}
+
 methods! {
     fn relu() -> Tensor;
-    fn leaky_relu(negative_slope: f64) -> Tensor;
-    fn leaky_relu_(negative_slope: f64);
+    fn leaky_relu(negative_slope: impl Number) -> Tensor;
+    fn leaky_relu_(negative_slope: impl Number);
     fn elu() -> Tensor;
     fn elu_();
-    fn elu_with(alpha: f64) -> Tensor;
-    fn elu_with_(alpha: f64);
+    fn elu_with(alpha: impl Number) -> Tensor;
+    fn elu_with_(alpha: impl Number);
     fn selu() -> Tensor;
     fn sigmoid() -> Tensor;
     fn logsigmoid() -> Tensor;
@@ -255,7 +263,7 @@ methods! {
     fn softsign() -> Tensor;
     fn hardsigmoid() -> Tensor;
     fn hardswish() -> Tensor;
-    fn hardtanh(min_val: f64, max_val: f64) -> Tensor;
-    fn hardtanh_(min_val: f64, max_val: f64);
+    fn hardtanh(min_val: impl Number, max_val: impl Number) -> Tensor;
+    fn hardtanh_(min_val: impl Number, max_val: impl Number);
     fn glu(dim: impl Int) -> Tensor;
 }

@@ -1,7 +1,8 @@
 //! Comparisons, and choices between elements.
 
-use super::pointwise::pointwise;
+use super::pointwise::{Vote, check_storable, pointwise, promote};
 use crate::args::Operand;
+use crate::dispatch::Value;
 use crate::error::{Result, ensure, op};
 use crate::kernels::Function;
 use crate::{DType, Tensor};
@@ -68,7 +69,11 @@ pub fn minimum(input: impl Operand, other: impl Operand) -> Result<Tensor> {
 pub fn where_else(condition: &Tensor, input: impl Operand, other: impl Operand) -> Result<Tensor> {
     op("where_else", || {
         check_mask(condition)?;
-        pointwise(Function::Where, &mut [condition.value(), input.into_value(), other.into_value()])
+        let mut values = [condition.value(), input.into_value(), other.into_value()];
+        let dtype = promote(values[1..].iter().map(Vote::of));
+        let mut numbers = values.iter().filter_map(Value::as_scalar).filter(|_| !dtype.is_float());
+        numbers.try_for_each(|number| check_storable(number, dtype))?;
+        pointwise(Function::Where, &mut values)
     })
 }
 

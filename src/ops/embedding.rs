@@ -26,17 +26,26 @@ pub fn embedding(indices: &Tensor, weight: &Tensor) -> Result<Tensor> {
     })
 }
 
-/// [`embedding`], where the row `padding_index` gets no gradient. It may count from the end.
+options! {
+    /// The options of [`embedding_with`].
+    pub struct EmbeddingOptions {
+        /// A row that gets no gradient. It may count from the end.
+        padding_index: Option<i64> = None, set(row: impl Int) => Some(row.to_i64());
+    }
+}
+
+/// [`embedding`] with options.
 ///
-#[doc = example!("let w = Tensor::new([[1.0], [2.0]]).with_grad()"; "let loss = Tensor::new([0, 1]).embedding_padded(&w, 0).sum(..)"; "loss.backward().unwrap()[&w].clone()" => "[[0.0], [1.0]]")]
-pub fn embedding_padded(
+#[doc = example!("let w = Tensor::new([[1.0], [2.0]]).with_grad()"; "let options = ops::EmbeddingOptions::default().padding_index(0)"; "let loss = Tensor::new([0, 1]).embedding_with(&w, options).sum(..)"; "loss.backward().unwrap()[&w].clone()" => "[[0.0], [1.0]]")]
+pub fn embedding_with(
     indices: &Tensor,
     weight: &Tensor,
-    padding_index: impl Int,
+    options: EmbeddingOptions,
 ) -> Result<Tensor> {
-    op("embedding_padded", || {
-        let rows = embedding(indices, weight)?.value();
-        let padding = Negatives::FromEnd.check(padding_index.to_i64(), 0, weight.shape())?;
+    op("embedding_with", || {
+        let rows = embedding(indices, weight)?;
+        let Some(padding) = options.padding_index else { return Ok(rows) };
+        let (rows, padding) = (rows.value(), Negatives::FromEnd.check(padding, 0, weight.shape())?);
         let is_padding = indices
             .value()
             .with(Function::Eq, Scalar::Int(padding as i64))?
@@ -100,6 +109,6 @@ fn encode(input: &Tensor, mut classes: i64) -> Result<Tensor> {
 
 methods! {
     fn embedding(weight: &Tensor) -> Tensor;
-    fn embedding_padded(weight: &Tensor, padding_index: impl Int) -> Tensor;
+    fn embedding_with(weight: &Tensor, options: EmbeddingOptions) -> Tensor;
     fn one_hot(classes: impl Int) -> Tensor;
 }

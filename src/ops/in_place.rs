@@ -7,7 +7,7 @@
 use smallvec::smallvec;
 
 use super::compare::check_mask;
-use super::pointwise::{check_broadcasts_to, check_fits, in_place};
+use super::pointwise::{check_broadcasts_to, check_storable, in_place};
 use crate::Tensor;
 use crate::args::Operand;
 use crate::dispatch::Value;
@@ -153,7 +153,7 @@ pub(super) fn filler(value: Value, target: &Tensor) -> Result<Value> {
         "the value has shape {:?}; use a number or a tensor of rank 0",
         value.shape()
     );
-    value.as_scalar().map_or(Ok(()), |scalar| check_fits(scalar, target.dtype()))?;
+    value.as_scalar().map_or(Ok(()), |scalar| check_storable(scalar, target.dtype()))?;
     Ok(value)
 }
 

@@ -2,7 +2,7 @@
 
 use super::compare::check_mask;
 use super::in_place::{fill_where, filler};
-use super::pointwise::{check_broadcasts_to, check_fits};
+use super::pointwise::{check_broadcasts_to, check_storable};
 use super::scatter::{check_same_dtype, on_copy};
 use crate::Tensor;
 use crate::args::{Operand, Tensors};
@@ -140,7 +140,10 @@ fn write(
         );
     }
     if let (Some(scalar), Write::Replace) = (value.as_scalar(), mode) {
-        check_fits(scalar, dtype)?;
+        // A float may overflow to infinity: `-1e9` is the usual way to mask a half.
+        let scalar = if dtype.is_float() { scalar.rounded_to(dtype) } else { scalar };
+        check_storable(scalar, dtype)?;
+        value = scalar.into();
         // This needs no count of the true elements, and so no wait for the device.
         if let Some(mask) = resolved.lone_mask()? {
             return fill_where(&resolved.view, &mask, value);

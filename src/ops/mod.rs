@@ -6,9 +6,11 @@
 //!
 //! | family | ops |
 //! |---|---|
-//! | creation | [`zeros`], [`full`], [`eye`], [`arange`], [`linspace`], [`rand`](rand()), [`randn`], … |
+//! | creation | [`zeros`], [`full`], [`eye`], [`arange`], [`linspace`], … |
+//! | sampling | [`rand`](rand()), [`randn`], [`randint`], [`normal_`], [`multinomial`], [`dropout`], … |
 //! | copies | [`copy`], [`contiguous`], [`to`], [`detach`], [`with_grad`], [`flip`] |
 //! | views | [`reshape`], [`permute`], [`expand`], [`narrow`], [`diagonal`], [`unfold`], … |
+//! | rearranging | [`roll`], [`repeat`](repeat()), [`pad`](pad()), [`tril`], [`diag`], [`meshgrid`], … |
 //! | splits and joins | [`tensor_split`], [`chunk`], [`unbind`], [`cat`], [`stack`], … |
 //! | indexing | [`at`], [`set`], [`add_at`], [`slice_update`] |
 //! | gathers and scatters | [`index_select`], [`gather`], [`scatter_add`], [`index_add`] |

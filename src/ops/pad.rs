@@ -109,9 +109,27 @@ fn with_constant(input: &Tensor, borders: &[Border], value: f64) -> Result<Tenso
 }
 
 /// Concatenates views of the input on either side of it.
-fn with_own_elements(input: Value, border: Border, mode: PadMode) -> Result<Value> {
-    let (dim, [before, after]) = (border.dim, border.added());
+fn with_own_elements(input: Value, mut border: Border, mode: PadMode) -> Result<Value> {
+    let Border { dim, before: asked_before, after: asked_after } = border;
+    if mode == PadMode::Replicate {
+        // A cut that passes the far end goes on into the border there.
+        let size = input.shape()[dim] as i64;
+        let [front, back] =
+            [asked_before, asked_after].map(|amount| amount.saturating_add(size).min(0));
+        border.before = asked_before.max(-size).saturating_add(back);
+        border.after = asked_after.max(-size).saturating_add(front);
+    }
+    let [before, after] = border.added();
     let middle = input.clone().view(border.crop(input.shape()[dim])?)?;
+    if before == 0 && after == 0 {
+        let is_allowed = mode == PadMode::Circular || middle.shape()[dim] > 0;
+        ensure!(
+            is_allowed,
+            Shape,
+            "amounts {asked_before} and {asked_after} leave nothing of dim {dim}; cut fewer"
+        );
+        return middle.copy();
+    }
     // A circle closes over what is kept, while the other modes look at the original.
     let source = if mode == PadMode::Circular { middle.clone() } else { input };
     let size = source.shape()[dim];
@@ -128,7 +146,7 @@ fn with_own_elements(input: Value, border: Border, mode: PadMode) -> Result<Valu
     ensure!(
         before.max(after) <= longest,
         Shape,
-        "{mode:?} cannot add {before} and {after} to dim {dim} of size {size}; use at most {longest}"
+        "{mode:?} cannot pad dim {dim} by {asked_before} and {asked_after} from {size} elements; use at most {longest}"
     );
 
     let mirrored =

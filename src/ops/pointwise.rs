@@ -232,3 +232,9 @@ pub(crate) fn check_fits(value: Scalar, dtype: DType) -> Result<()> {
     );
     Ok(())
 }
+
+/// [`check_fits`], except that as in PyTorch a negative byte stands for its two's complement.
+pub(crate) fn check_storable(value: Scalar, dtype: DType) -> Result<()> {
+    let is_negative_byte = dtype == DType::U8 && matches!(value, Scalar::Int(-255..0));
+    if is_negative_byte { Ok(()) } else { check_fits(value, dtype) }
+}

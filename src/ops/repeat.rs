@@ -26,6 +26,11 @@ pub fn expand(input: &Tensor, shape: impl Ints) -> Result<Tensor> {
             Shape,
             "shape {from:?} does not expand to {asked:?}; only dims of size 1 can change, and new dims go in front"
         );
+        ensure!(
+            !sizes.contains(&-1),
+            Shape,
+            "shape {asked:?} has -1 for a new dim; give its size, since -1 only keeps one of {from:?}"
+        );
         Ok(input.viewed(View::Expand(shape_of(&sizes)?)))
     })
 }
@@ -126,6 +131,7 @@ pub fn tile(input: &Tensor, repeats: impl Ints) -> Result<Tensor> {
 }
 
 fn tiled(input: &Tensor, repeats: &[i64]) -> Result<Tensor> {
+    repeats.iter().try_for_each(|&times| count("a count", times).map(drop))?;
     let rank = input.ndim().max(repeats.len());
     let widened = |sizes: &[usize]| [&vec![1; rank - sizes.len()], sizes].concat();
     let pairs: Vec<_> =

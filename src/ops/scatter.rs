@@ -149,6 +149,12 @@ pub fn index_add_scaled_(
 ) -> Result<()> {
     op("index_add_scaled_", || {
         let alpha = check_factor(alpha.into_scalar(), target.dtype())?;
+        let (given, shape) = (source.shape(), target.shape());
+        ensure!(
+            given.len() == shape.len(),
+            Shape,
+            "the source has shape {given:?} and the target {shape:?}; give them the same number of dims"
+        );
         let (selection, mut values) =
             matching_slices("index_add", target, dim.to_i64(), index, source)?;
         if alpha.to::<f64>() != 1.0 {
@@ -222,14 +228,13 @@ fn matching_slices(
     let dim = resolve_dim(dim, target.ndim())?;
     check_same_dtype(target, source)?;
     let selection = slices(name, target, dim, index)?;
-    let (table, source) = (atleast_1d(target)?, atleast_1d(source)?);
+    let (given, table, source) = (source.shape(), atleast_1d(target)?, atleast_1d(source)?);
     let mut expected = Dims::from_slice(table.shape());
     expected[dim] = index.numel();
     ensure!(
         source.shape() == &expected[..],
         Shape,
-        "the source has shape {:?}; for {} indices into dim {dim} of shape {:?}, use {expected:?}",
-        source.shape(),
+        "the source has shape {given:?}; for {} indices into dim {dim} of shape {:?}, use {expected:?}",
         index.numel(),
         target.shape()
     );

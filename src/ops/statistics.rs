@@ -170,17 +170,17 @@ impl NormalizeOptions {
 /// constant, so zeros stay zeros.
 ///
 #[doc = example!("Tensor::new([[3.0, 4.0], [0.0, 0.0]]).normalize(1)" => "[[0.6, 0.8], [0.0, 0.0]]")]
-pub fn normalize(input: &Tensor, dim: impl Int) -> Result<Tensor> {
+pub fn normalize(input: &Tensor, dim: impl Axes) -> Result<Tensor> {
     op("normalize", || normalize_with(input, dim, NormalizeOptions::default()))
 }
 
 /// [`normalize`] with options.
 ///
 #[doc = example!("Tensor::new([1.0, -3.0]).normalize_with(0, ops::NormalizeOptions::default().p(1))" => "[0.25, -0.75]")]
-pub fn normalize_with(input: &Tensor, dim: impl Int, options: NormalizeOptions) -> Result<Tensor> {
+pub fn normalize_with(input: &Tensor, dim: impl Axes, options: NormalizeOptions) -> Result<Tensor> {
     op("normalize_with", || {
         let dtype = float_dtype(input)?;
-        let reduced = Reduced::new(input.shape(), &keep(dim.to_i64()).to_reduced())?;
+        let reduced = Reduced::new(input.shape(), &keep(dim).to_reduced())?;
         Tensor::from_value(options.scale(input.value().unhalved()?, &reduced)?.cast(dtype)?)
     })
 }
@@ -248,8 +248,8 @@ methods! {
     fn std(dims: impl Axes) -> Tensor;
     fn std_with(dims: impl Axes, options: VarOptions) -> Tensor;
     fn vector_norm(ord: impl Number, dims: impl Axes) -> Tensor;
-    fn normalize(dim: impl Int) -> Tensor;
-    fn normalize_with(dim: impl Int, options: NormalizeOptions) -> Tensor;
+    fn normalize(dim: impl Axes) -> Tensor;
+    fn normalize_with(dim: impl Axes, options: NormalizeOptions) -> Tensor;
     fn cosine_similarity(other: &Tensor, dim: impl Int) -> Tensor;
     fn cosine_similarity_with(other: &Tensor, dim: impl Int, options: CosineOptions) -> Tensor;
 }

@@ -239,7 +239,9 @@ fn reductions_match_plain_loops(device: Device) -> Result<()> {
                 (0..lane.len()).fold(0, |best, i| if lane[i] > lane[best] { i } else { best })
                     as f64
             };
-            case.assert_equal(&x.tensor.argmax(dims), each(first_largest));
+            // As in PyTorch, `argmax` takes no `bool`s.
+            let numbers = x.tensor.to(case.dtype.promote(DType::U8));
+            case.assert_equal(&numbers.argmax(dims), each(first_largest));
         }
     }
     Ok(())

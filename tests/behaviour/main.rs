@@ -30,6 +30,7 @@ mod tape;
 mod tensors;
 mod threads;
 mod training;
+mod views;
 mod workloads;
 
 use std::process::ExitCode;
@@ -60,6 +61,7 @@ fn main() -> ExitCode {
         spatial::register,
         threads::register,
         training::register,
+        views::register,
         workloads::register,
     ] {
         register(&mut suite);

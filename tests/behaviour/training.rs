@@ -123,7 +123,7 @@ fn a_module_names_each_parameter_once_by_its_path() -> Result<()> {
 
 fn sgd_leaves_an_infinite_parameter_infinite(device: Device) -> Result<()> {
     let logits = Tensor::new([0.0, f64::NEG_INFINITY]).to(device).with_grad();
-    let mut optimizer = optim::Sgd::new(nn::Parameters::from_iter([("logits", &logits)]), 0.1);
+    let mut optimizer = Sgd::new(Parameters::from_iter([("logits", &logits)]), 0.1);
     optimizer.step(&logits.softmax(0).at(ix![0]).backward()?)?;
     assert_eq!(logits.to_vec::<f64>()?, [0.0, f64::NEG_INFINITY]);
     Ok(())

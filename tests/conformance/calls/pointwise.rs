@@ -24,7 +24,9 @@ pub fn call(op: &str, a: &Arguments) -> Called {
         for f in [addcmul addcdiv] => number!(a, "value", value => f(x()?, a.tensor("tensor1")?, a.tensor("tensor2")?, value));
         ;
         "where" => operand!(a, "input", x => operand!(a, "other", y => ops::where_else(&a.tensor("condition")?, x, y))),
+        "add" if a.tensor("input").is_err() => number!(a, "input", x => ops::add_scaled(x, a.tensor("other")?, a.int("alpha")?)),
         "add" => operand!(a, "other", y => number!(a, "alpha", alpha => ops::add_scaled(&x()?, y, alpha))),
+        "sub" if a.tensor("input").is_err() => number!(a, "input", x => ops::sub_scaled(x, a.tensor("other")?, a.int("alpha")?)),
         "sub" => operand!(a, "other", y => number!(a, "alpha", alpha => ops::sub_scaled(&x()?, y, alpha))),
         "pow" => operand!(a, "input", x => operand!(a, "exponent", y => ops::pow(x, y))),
         "div" => match a.get("rounding_mode")? {
@@ -45,9 +47,9 @@ pub fn call(op: &str, a: &Arguments) -> Called {
         "isclose" => ops::isclose_with(&x()?, &a.tensor("other")?, close_options(a)?),
         "nan_to_num" => ops::nan_to_num_with(&x()?, replacements(a)?),
         "gelu" => ops::gelu_with(&x()?, a.get("approximate")?),
-        "elu" => ops::elu_with(&x()?, a.get("alpha")?),
-        "leaky_relu" => ops::leaky_relu(&x()?, a.get("negative_slope")?),
-        "hardtanh" => ops::hardtanh(&x()?, a.get("min_val")?, a.get("max_val")?),
+        "elu" => ops::elu_with(&x()?, a.get::<f64>("alpha")?),
+        "leaky_relu" => ops::leaky_relu(&x()?, a.get::<f64>("negative_slope")?),
+        "hardtanh" => ops::hardtanh(&x()?, a.get::<f64>("min_val")?, a.get::<f64>("max_val")?),
         "softplus" => ops::softplus_with(&x()?, SoftplusOptions::default().beta(a.get("beta")?).threshold(a.get("threshold")?)),
         "glu" => ops::glu(&x()?, a.int("dim")?),
     }

@@ -49,7 +49,7 @@ fn set_if<Options: Default>(is_set: bool, set: fn(Options) -> Options) -> Option
 }
 
 fn correction(a: &Arguments) -> Result<VarOptions, Failure> {
-    Ok(VarOptions::default().correction(a.get::<f64>("correction")?))
+    Ok(VarOptions::default().correction(a.get::<Option<f64>>("correction")?.unwrap_or(1.0)))
 }
 
 fn bins(a: &Arguments) -> Result<BincountOptions, Failure> {

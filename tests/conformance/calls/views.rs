@@ -1,4 +1,4 @@
-use gradtape::ops::{GridIndexing, PadMode};
+use gradtape::ops::{EmbeddingOptions, GridIndexing, PadMode};
 
 use super::*;
 
@@ -17,11 +17,21 @@ macro_rules! dims_or_all {
 
 /// An integer, which may come in a tensor.
 fn size(a: &Arguments, name: &str) -> Result<i64, Failure> {
-    a.int(name).or_else(|_| Ok(a.tensor(name)?.item()?))
+    match a.tensor(name) {
+        Ok(size) if size.ndim() == 0 && !size.dtype().is_float() => Ok(size.item()?),
+        _ => a.int(name),
+    }
 }
 
 fn pad_mode(a: &Arguments) -> Result<PadMode, Failure> {
-    let constant = PadMode::Constant(a.get::<Option<f64>>("value")?.unwrap_or(0.0));
+    let value = match a.get::<bool>("value") {
+        Ok(flag) => flag.into(),
+        Err(_) => a.get::<Option<f64>>("value")?.unwrap_or(0.0),
+    };
+    let constant = PadMode::Constant(value);
+    if value != 0.0 {
+        return a.choice("mode", [("constant", constant)]);
+    }
     a.choice(
         "mode",
         [
@@ -72,11 +82,15 @@ pub fn call(op: &str, a: &Arguments) -> Called {
         "repeat_interleave" => operand!(a, "repeats", repeats => dims_or_all!(a, "dim", dim => ops::repeat_interleave(&x()?, repeats, dim))),
         "masked_select" => ops::masked_select(&x()?, &a.tensor("mask")?),
         "embedding" => match a.get::<Option<i64>>("padding_idx")? {
-            Some(padding) => ops::embedding_padded(&x()?, &a.tensor("weight")?, padding),
+            Some(row) => ops::embedding_with(&x()?, &a.tensor("weight")?, EmbeddingOptions::default().padding_index(row)),
             None => ops::embedding(&x()?, &a.tensor("weight")?),
         },
         "one_hot" => ops::one_hot(&x()?, a.int("num_classes")?),
-        "tensor_split" => sections!(a, "indices_or_sections", cuts => ops::tensor_split(&x()?, cuts, a.int("dim")?)),
+        "tensor_split" => match a.tensor("indices_or_sections") {
+            Ok(cuts) if cuts.ndim() == 1 => ops::tensor_split(&x()?, cuts.to_vec::<i64>()?, a.int("dim")?),
+            Ok(_) => ops::tensor_split(&x()?, size(a, "indices_or_sections")?, a.int("dim")?),
+            Err(_) => sections!(a, "indices_or_sections", cuts => ops::tensor_split(&x()?, cuts, a.int("dim")?)),
+        },
         "split" => sections!(a, "split_size_or_sections", cuts => ops::split(&x()?, cuts, a.int("dim")?)),
         "chunk" => ops::chunk(&x()?, a.int("chunks")?, a.int("dim")?),
         "atleast_1d" => each(ops::atleast_1d),

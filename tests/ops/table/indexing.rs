@@ -52,7 +52,7 @@ pub fn rows() -> Vec<Row> {
         masked_fill: (x = real(3), m = mask([2, 3]), y = real(())) => x.masked_fill(m, y);
 
         embedding: (i = given([[2, 0], [2, 1]]), w = real([3, 2])) => i.embedding(w);
-        embedding_padded: (i = given([2, 0, 2]), w = real([3, 2])) => i.embedding_padded(w, -2);
+        embedding_with: (i = given([2, 0, 2]), w = real([3, 2])) => i.embedding_with(w, ops::EmbeddingOptions::default().padding_index(-2));
         one_hot [None]: (i = given([[2i64], [0]])) => vec![i.one_hot(4), i.one_hot(-1)];
         masked_scatter: (x = real(3), m = mask([2, 3]), y = real([2, 3])) => x.masked_scatter(m, y);
     }

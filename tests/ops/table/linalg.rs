@@ -39,7 +39,8 @@ pub fn rows() -> Vec<Row> {
             (a = dominant(&[2, 3, 3]), b = real([3, 2])) => vec![a.solve_triangular(b, Lower), a.solve_triangular(b, Upper)];
         solve_triangular_with: (a = dominant(&[3, 3]), b = real([2, 1, 3])) => {
             let right = SolveTriangularOptions::default().right();
-            let forms = [(Lower, right), (Lower, right.unitriangular()), (Upper, right.unitriangular())];
+            let unit = right.clone().unitriangular();
+            let forms = [(Lower, right), (Lower, unit.clone()), (Upper, unit)];
             Vec::from(forms.map(|(triangle, options)| a.solve_triangular_with(b, triangle, options)))
         };
     }
