@@ -36,13 +36,13 @@ impl Results for Vec<Tensor> {
 
 /// Arms of `"name" => call`, after lists of functions that are called alike.
 macro_rules! calls {
-    ($op:ident, $(for $function:ident in [$($name:ident)*] => $call:expr;)* ; $($pattern:pat => $single:expr,)*) => {{
+    ($op:ident, $(for $function:ident in [$($name:ident)*] => $call:expr;)* ; $($pattern:pat $(if $guard:expr)? => $single:expr,)*) => {{
         $($(if $op == stringify!($name) {
             use ops::$name as $function;
             return Ok(Some($call?.list()));
         })*)*
         match $op {
-            $($pattern => Ok(Some($single?.list())),)*
+            $($pattern $(if $guard)? => Ok(Some($single?.list())),)*
             _ => Ok(None),
         }
     }};

@@ -62,9 +62,9 @@ fn close_options(a: &Arguments) -> Result<CloseOptions, Failure> {
 
 fn replacements(a: &Arguments) -> Result<NanToNumOptions, Failure> {
     let options = NanToNumOptions::default();
-    let options = a.get::<Option<f64>>("nan")?.map_or(options, |x| options.nan(x));
-    let options = a.get::<Option<f64>>("posinf")?.map_or(options, |x| options.posinf(x));
-    Ok(a.get::<Option<f64>>("neginf")?.map_or(options, |x| options.neginf(x)))
+    let options = a.get::<Option<f64>>("nan")?.map_or(options.clone(), |x| options.nan(x));
+    let options = a.get::<Option<f64>>("posinf")?.map_or(options.clone(), |x| options.posinf(x));
+    Ok(a.get::<Option<f64>>("neginf")?.map_or(options.clone(), |x| options.neginf(x)))
 }
 
 impl Argument for Rounding {
