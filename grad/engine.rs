@@ -16,16 +16,46 @@ struct Pending {
     gradient: Accumulator,
 }
 
+/// The pending nodes. Nothing can add to the newest, since a node is newer than its inputs.
+#[derive(Default)]
+struct Frontier {
+    /// Newer than all the others. Along a chain of ops, a node never enters the map.
+    newest: Option<Pending>,
+    others: BTreeMap<u64, Pending>,
+}
+
+impl Frontier {
+    #[inline]
+    fn pop_newest(&mut self) -> Option<Pending> {
+        self.newest.take().or_else(|| Some(self.others.pop_last()?.1))
+    }
+
+    #[inline]
+    fn accumulator(&mut self, node: &Arc<Node>) -> &mut Accumulator {
+        let start = || Pending { node: node.clone(), gradient: Accumulator::default() };
+        let goes_first = match &self.newest {
+            Some(newest) => node.id >= newest.node.id,
+            None => self.others.last_key_value().is_none_or(|(&id, _)| node.id > id),
+        };
+        if !goes_first {
+            return &mut self.others.entry(node.id).or_insert_with(start).gradient;
+        }
+        if let Some(older) = self.newest.take_if(|newest| newest.node.id < node.id) {
+            self.others.insert(older.node.id, older);
+        }
+        &mut self.newest.get_or_insert_with(start).gradient
+    }
+}
+
 pub(super) struct Engine<'a> {
-    /// By id. Nothing can add to the newest, since a node is newer than its inputs.
-    pending: BTreeMap<u64, Pending>,
+    pending: Frontier,
     /// `None` where the gradients of all leaves are wanted.
     targets: Option<&'a mut Targets>,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(targets: Option<&'a mut Targets>) -> Self {
-        Self { pending: BTreeMap::new(), targets }
+        Self { pending: Frontier::default(), targets }
     }
 
     /// Sends `seed` back from `output`, and tells `visit` the total gradient of each leaf.
@@ -37,7 +67,7 @@ impl<'a> Engine<'a> {
         mut visit: impl FnMut(&Node, Option<Value>) -> Result<()>,
     ) -> Result<()> {
         self.send(output, None, seed)?;
-        while let Some((_, Pending { node, gradient })) = self.pending.pop_last() {
+        while let Some(Pending { node, gradient }) = self.pending.pop_newest() {
             let gradient = gradient.finish(&node.spec)?;
             if let Some(targets) = &mut self.targets {
                 targets.capture_node(&node, gradient.as_ref())?;
@@ -66,9 +96,8 @@ impl<'a> Engine<'a> {
     /// The accumulator of a node, unless nothing is wanted of it.
     #[inline]
     fn accumulator(&mut self, node: &Arc<Node>) -> Option<&mut Accumulator> {
-        let start = || Pending { node: node.clone(), gradient: Accumulator::default() };
         let is_needed = self.targets.as_ref().is_none_or(|targets| targets.needs(node));
-        is_needed.then(|| &mut self.pending.entry(node.id).or_insert_with(start).gradient)
+        is_needed.then(|| self.pending.accumulator(node))
     }
 
     #[inline]
@@ -78,6 +107,15 @@ impl<'a> Engine<'a> {
                 .accumulator(&edge.node)
                 .map_or(Ok(()), |gradient| gradient.add_whole(value));
         }
+        self.send_patch(edge, selection, value)
+    }
+
+    fn send_patch(
+        &mut self,
+        edge: &Edge,
+        selection: Option<Selection>,
+        value: Value,
+    ) -> Result<()> {
         let (mut edge, mut patch) = (edge.clone(), Patch { region: None, selection, value });
         loop {
             patch.region.clone_from(&edge.region);
@@ -148,7 +186,11 @@ impl<'e> Pullback<'e, '_> {
         gradient: impl FnOnce(&Self) -> Result<Value>,
     ) -> Result<()> {
         let Some(edge) = self.wanted(input) else { return Ok(()) };
-        let gradient = gradient(self)?.sum_to(&edge.layout().shape)?.cast(edge.node.spec.dtype)?;
+        let (mut gradient, shape, dtype) =
+            (gradient(self)?, &edge.layout().shape, edge.node.spec.dtype);
+        if !gradient.shape().iter().eq(shape) || gradient.dtype() != dtype {
+            gradient = gradient.sum_to(shape)?.cast(dtype)?;
+        }
         self.engine.send(edge, None, gradient)
     }
 

@@ -32,7 +32,16 @@ enum Data {
 /// A buffer, and the dense array that fills it.
 struct Store {
     spec: Spec,
+    /// The number of elements, if they are row-major.
+    contiguous_len: Option<usize>,
     buffer: Buffer,
+}
+
+/// See [`Array::as_host_run`].
+pub(super) struct HostRun<'a, E> {
+    pub start: *mut E,
+    pub len: usize,
+    pub shape: &'a [usize],
 }
 
 impl Array {
@@ -43,7 +52,8 @@ impl Array {
 
     #[inline]
     fn stored(spec: Spec, buffer: Buffer) -> Self {
-        Self(Data::Stored { store: Arc::new(Store { spec, buffer }), region: None })
+        let contiguous_len = spec.layout.contiguous_len();
+        Self(Data::Stored { store: Arc::new(Store { spec, contiguous_len, buffer }), region: None })
     }
 
     pub(crate) fn from_vec<E: Element>(values: Vec<E>, shape: &[usize]) -> Self {
@@ -137,6 +147,21 @@ impl Array {
             Data::Stored { store, .. } => Some(store),
             Data::Immediate(_) => None,
         }
+    }
+
+    /// The elements, if they are `E`s in host memory, row-major and without gaps.
+    #[inline(always)]
+    pub(super) fn as_host_run<E: Element>(&self) -> Option<HostRun<'_, E>> {
+        let Data::Stored { store, region } = &self.0 else { return None };
+        if store.spec.dtype != E::DTYPE || !store.spec.device.is_cpu() {
+            return None;
+        }
+        let (layout, len) = match region {
+            None => (&store.spec.layout, store.contiguous_len?),
+            Some(region) => (&region.layout, region.layout.contiguous_len()?),
+        };
+        let start = std::ptr::with_exposed_provenance_mut::<E>(store.buffer.address());
+        Some(HostRun { start: start.wrapping_add(layout.offset), len, shape: &layout.shape })
     }
 
     /// Whether nothing else refers to the buffer, so that it may be written.

@@ -55,10 +55,14 @@ impl DType {
     /// assert_eq!(DType::I64.promote(DType::F16), DType::F16);
     /// assert_eq!(DType::F16.promote(DType::BF16), DType::F32);
     /// ```
+    #[inline]
     pub fn promote(self, other: Self) -> Self {
+        if self == other || self == Self::Bool {
+            return other;
+        }
         match (self.category(), self.size()).cmp(&(other.category(), other.size())) {
             std::cmp::Ordering::Less => other,
-            std::cmp::Ordering::Equal if self != other => Self::F32,
+            std::cmp::Ordering::Equal => Self::F32,
             _ => self,
         }
     }

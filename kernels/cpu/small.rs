@@ -1,4 +1,4 @@
-//! A short cut for the commonest small op: one function of row-major arrays of one shape and dtype.
+//! A short cut for the commonest small op: a function of one or two row-major arrays of one shape and dtype.
 //!
 //! Planning for strides, broadcasting, dtypes and threads would cost more than the arithmetic.
 //! The result is that of the general path, bit for bit.
@@ -7,8 +7,8 @@ use std::mem::MaybeUninit;
 
 use super::lanes::Lane;
 use super::pointwise::call;
-use super::tile::Cursor;
 use crate::error::Result;
+use crate::kernels::array::HostRun;
 use crate::kernels::counters::count_kernel;
 use crate::kernels::{Array, Function, MAX_ARITY, Primitive, Spec, Step, Yields};
 use crate::layout::Layout;
@@ -26,93 +26,110 @@ pub fn run(
     inputs: &mut [impl AsRef<Array> + AsMut<Array>],
 ) -> Option<Result<Array>> {
     let (function, order, dtype) = match *primitive {
-        Primitive::Pointwise { function, dtype } => {
-            (function, &[0, 1, 2, 3][..inputs.len().min(MAX_ARITY)], dtype)
-        }
+        Primitive::Pointwise { function, dtype } => (function, [0, 1].get(..inputs.len())?, dtype),
         Primitive::Fused { program, dtype } => match &program.steps[..] {
-            [Step::Call(function, order)] => (*function, &order[..], dtype),
+            [Step::Call(function, order)]
+                if (0..inputs.len()).all(|input| order.contains(&input)) =>
+            {
+                (*function, &order[..], dtype)
+            }
             _ => return None,
         },
         _ => return None,
     };
-    match dtype {
+    match (dtype, order) {
         _ if function.yields() == Yields::Bool => None,
-        DType::F32 => run_as::<f32>(function, order, inputs),
-        DType::F64 => run_as::<f64>(function, order, inputs),
+        (DType::F32, &[a]) => run_as::<f32, 1>(function, [a], inputs),
+        (DType::F32, &[a, b]) => run_as::<f32, 2>(function, [a, b], inputs),
+        (DType::F64, &[a]) => run_as::<f64, 1>(function, [a], inputs),
+        (DType::F64, &[a, b]) => run_as::<f64, 2>(function, [a, b], inputs),
         _ => None,
     }
 }
 
-/// `order` says which input each of the function's arguments is.
+#[derive(Clone, Copy)]
+enum Argument<T> {
+    Number(T),
+    Elements(*mut T),
+}
+
+/// `order` says which input each of the function's arguments is, and names them all.
 #[inline]
-fn run_as<T: Lane>(
+fn run_as<T: Lane, const N: usize>(
     function: Function,
-    order: &[usize],
+    order: [usize; N],
     inputs: &mut [impl AsRef<Array> + AsMut<Array>],
 ) -> Option<Result<Array>> {
-    let mut shape: Option<&[usize]> = None;
-    for array in inputs.iter().map(AsRef::as_ref).filter(|array| array.as_immediate().is_none()) {
-        let own = &array.layout().shape[..];
-        let is_plain =
-            array.dtype() == T::DTYPE && array.device().is_cpu() && array.layout().is_contiguous();
-        if !is_plain || !shape.get_or_insert(own).iter().eq(own) {
-            return None;
-        }
-    }
-    let len = Some(shape?.iter().product()).filter(|len| (1..=LARGEST).contains(len))?;
-
     let donor = inputs
         .iter_mut()
         .map(AsMut::as_mut)
         .position(|array| array.is_sole_owner() && array.fills_buffer());
-    let mut arrays = inputs.iter().map(AsRef::as_ref);
+    let (mut arguments, mut like, mut arrays) = ([Argument::Number(T::default()); N], None, 1);
+    for (argument, input) in arguments.iter_mut().zip(order) {
+        let array = inputs[input].as_ref();
+        if let Some(number) = array.as_immediate() {
+            *argument = Argument::Number(number.to());
+            continue;
+        }
+        let run = array.as_host_run::<T>()?;
+        (*argument, arrays) = (Argument::Elements(run.start), arrays + 1);
+        match &like {
+            None => like = Some(run),
+            Some(first) if first.shape.iter().eq(run.shape) => {}
+            Some(_) => return None,
+        }
+    }
+    let HostRun { len, shape, .. } = like.filter(|run| (1..=LARGEST).contains(&run.len))?;
     let output = match donor {
         Some(donor) => inputs[donor].as_ref().clone(),
-        None => {
-            let layout = Layout::contiguous(
-                &arrays.find(|array| array.as_immediate().is_none())?.layout().shape,
-            );
-            match Array::uninit(Spec { layout, dtype: T::DTYPE, device: Device::CPU }) {
-                Ok(output) => output,
-                Err(error) => return Some(Err(error)),
-            }
-        }
+        None => match Array::uninit(Spec {
+            layout: Layout::contiguous(shape),
+            dtype: T::DTYPE,
+            device: Device::CPU,
+        }) {
+            Ok(output) => output,
+            Err(error) => return Some(Err(error)),
+        },
     };
-
-    let start_of = |array: &Array| Cursor::new(&array.operand()).pointer::<T>();
-    let (result, mut moved) = (start_of(&output), len);
-    let mut scratch = [[MaybeUninit::<T>::uninit(); CHUNK]; MAX_ARITY];
-    // An argument in memory of its own is read where it lies; for any other this stays null.
-    let mut starts = [std::ptr::null_mut(); MAX_ARITY];
-    let mut is_output = [false; MAX_ARITY];
-    for (argument, &input) in order.iter().enumerate() {
-        let array = inputs[input].as_ref();
-        match array.as_immediate() {
-            Some(value) => scratch[argument][..len.min(CHUNK)].fill(MaybeUninit::new(value.to())),
-            None if donor == Some(input) => (is_output[argument], moved) = (true, moved + len),
-            None => (starts[argument], moved) = (start_of(array), moved + len),
-        }
-    }
-    for first in (0..len).step_by(CHUNK) {
-        let count = CHUNK.min(len - first);
-        // SAFETY: all arrays have `len` elements in a row. The output is new or ours alone, and
-        // where it is an argument too, that is copied first.
-        unsafe {
-            let mut arguments = [std::ptr::null(); MAX_ARITY];
-            for argument in 0..order.len() {
-                let own_scratch = scratch[argument].as_mut_ptr().cast::<T>();
-                if is_output[argument] {
-                    own_scratch.copy_from_nonoverlapping(result.add(first), count);
-                }
-                arguments[argument] = if starts[argument].is_null() {
-                    own_scratch
-                } else {
-                    starts[argument].add(first)
-                };
-            }
-            call(function, arguments, result.add(first), count);
-        }
-    }
-    count_kernel(moved * size_of::<T>());
+    // SAFETY: all arrays have `len` elements in a row, and the output is new or ours alone.
+    unsafe { in_chunks(function, arguments, output.as_host_run()?.start, len) };
+    count_kernel(arrays * len * size_of::<T>());
     Some(Ok(output))
+}
+
+/// # Safety
+/// The arrays have `len` elements each. Only an argument that is the result overlaps it.
+#[inline(always)]
+unsafe fn in_chunks<T: Lane, const N: usize>(
+    function: Function,
+    arguments: [Argument<T>; N],
+    result: *mut T,
+    len: usize,
+) {
+    let mut scratch = [[MaybeUninit::<T>::uninit(); CHUNK]; N];
+    let mut first = 0;
+    while first < len {
+        let count = CHUNK.min(len - first);
+        let mut starts = [std::ptr::null(); MAX_ARITY];
+        // SAFETY: the caller's promise. An argument that is the result is copied first.
+        unsafe {
+            for number in 0..N {
+                let own = &mut scratch[number][..count];
+                match arguments[number] {
+                    Argument::Elements(start) if start != result => {
+                        starts[number] = start.add(first).cast_const();
+                        continue;
+                    }
+                    Argument::Elements(start) => {
+                        start.add(first).copy_to_nonoverlapping(own.as_mut_ptr().cast(), count)
+                    }
+                    Argument::Number(value) if first == 0 => own.fill(MaybeUninit::new(value)),
+                    Argument::Number(_) => {}
+                }
+                starts[number] = own.as_ptr().cast();
+            }
+            call(function, starts, result.add(first), count);
+        }
+        first += count;
+    }
 }

@@ -20,7 +20,7 @@ pub struct Layout {
 }
 
 impl Clone for Layout {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
         Self { shape: small(&self.shape), strides: small(&self.strides), offset: self.offset }
     }
@@ -115,6 +115,12 @@ impl Layout {
             expected *= size as isize;
         }
         true
+    }
+
+    /// The number of elements, if the layout is contiguous.
+    #[inline]
+    pub fn contiguous_len(&self) -> Option<usize> {
+        self.is_contiguous().then(|| self.numel())
     }
 
     /// Whether the elements are exactly the first `numel` of the buffer, in any nesting.
