@@ -18,6 +18,10 @@ use crate::{DType, Device, Element};
 
 /// Multiplications that are worth a thread.
 const GRAIN: usize = 1 << 19;
+/// Multiplications that are worth a part of their own, even when every thread has one.
+const LARGE_PART: usize = 1 << 24;
+/// Columns that fill faer's widest kernels exactly.
+const PANEL: usize = 96;
 
 /// # Safety
 /// As for `Backend::matmul`.
@@ -28,7 +32,7 @@ pub unsafe fn run(mode: Write, a: Operand, b: Operand, output: Operand) -> Resul
         in_blocks([output, a, b], &|block| unsafe { multiply_block(mode, block) });
         Ok(())
     };
-    if a.dtype == dtype {
+    if a.dtype == dtype && !is_worth_transposing(a, b) {
         return kernel([a, b], output);
     }
     // SAFETY: the caller's promise.
@@ -48,6 +52,15 @@ pub unsafe fn multiply_block(mode: Write, block: [Tile; 3]) {
             _ => multiply_integers(mode, block),
         }
     }
+}
+
+/// faer reads `a` where it lies, once for each few columns. If its rows cut across memory in long
+/// strides, that misses the cache, and a copy soon pays for itself.
+fn is_worth_transposing(a: Operand, b: Operand) -> bool {
+    let (&[1, stride], &[inner, columns]) = (&a.layout.strides[..], &b.layout.shape[..]) else {
+        return false;
+    };
+    stride >= 1024 && inner >= 128 && columns >= 512 && b.layout.is_contiguous()
 }
 
 impl Tile {
@@ -99,14 +112,19 @@ fn in_blocks(operands: [Operand; 3], multiply: &(dyn Fn([Tile; 3]) + Sync)) {
             range.map(matrices).for_each(multiply)
         });
     }
-    // Each thread packs all of the operand that is not cut, so cut the larger one.
-    let side = m.max(n);
-    let len = side.div_ceil(parts).next_multiple_of(16);
+    // faer packs only `b`, so cutting columns repeats no work. A large product gets more parts than
+    // threads, so that a slow core does not hold up the others.
+    let by_rows = m > n && n < parts * PANEL;
+    let side = if by_rows { m } else { n };
+    let len = match work / LARGE_PART {
+        many if !by_rows && many > parts => side.div_ceil(many).next_multiple_of(PANEL),
+        _ => side.div_ceil(parts).next_multiple_of(16),
+    };
     let parts = side.div_ceil(len);
     for_each_part(batches.count() * parts, &|job| {
         let [output, a, b] = matrices(job / parts);
         let range = job % parts * len..side.min((job % parts + 1) * len);
-        multiply(match m >= n {
+        multiply(match by_rows {
             true => [output.with_rows(range.clone()), a.with_rows(range), b],
             false => [output.with_columns(range.clone()), a, b.with_columns(range)],
         });
