@@ -11,7 +11,7 @@ use crate::args::Inputs;
 use crate::dispatch::Value;
 use crate::element::Scalar;
 use crate::error::{Result, bail, ensure, error, op, or_panic};
-use crate::{Tensor, ops};
+use crate::{DType, Tensor, ops};
 
 /// The gradient of each leaf that a loss depends on. Index it with the leaf: `grads[&x]`.
 ///
@@ -28,6 +28,48 @@ impl Gradients {
     /// How many leaves have a gradient.
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// Scales all gradients alike, if need be, so that their joint 2-norm is at most `max_norm`.
+    ///
+    /// Returns that norm as it was before, as a tensor, so that nothing waits for the device.
+    ///
+    /// ```
+    /// # use gradtape::prelude::*;
+    /// let x = Tensor::new([1.5, 2.0]).with_grad();
+    /// let mut grads = x.square().sum(..).backward()?;
+    /// assert_eq!(grads.clip_norm(1.0)?.item::<f64>()?, 5.0);
+    /// assert!(grads[&x].allclose(&Tensor::new([0.6, 0.8])));
+    /// # Ok::<(), gradtape::Error>(())
+    /// ```
+    pub fn clip_norm(&mut self, max_norm: f64) -> Result<Tensor> {
+        op("clip_norm", || {
+            ensure!(max_norm >= 0.0, Argument, "the largest norm is {max_norm}; use 0 or more");
+            let Some(device) = self.0.values().next().map(Tensor::device) else {
+                return Ok(Tensor::new(0f32));
+            };
+            let norm_of = |gradient: &Tensor| {
+                let wide = ops::to(gradient, gradient.dtype().promote(DType::F32))?;
+                ops::to(&ops::vector_norm(&wide, 2, ..)?, device)
+            };
+            let norms = self.0.values().map(norm_of).collect::<Result<Vec<_>>>()?;
+            let norm = ops::vector_norm(&ops::stack(norms, 0)?, 2, ..)?;
+            let factor = ops::clamp_max(&ops::div(max_norm, ops::add(&norm, 1e-6)?)?, 1.0)?;
+            self.0.values().try_for_each(Tensor::unshare)?;
+            self.0.values().try_for_each(|gradient| {
+                ops::mul_(gradient, ops::to(&factor, gradient.device())?)
+            })?;
+            Ok(norm)
+        })
+    }
+
+    /// Limits each element of each gradient to `-limit..=limit`.
+    pub fn clip_value(&mut self, limit: f64) -> Result<()> {
+        op("clip_value", || {
+            ensure!(limit >= 0.0, Argument, "the limit is {limit}; use 0 or more");
+            self.0.values().try_for_each(Tensor::unshare)?;
+            self.0.values().try_for_each(|gradient| ops::clamp_(gradient, -limit, limit))
+        })
     }
 
     /// Whether no leaf has a gradient.

@@ -14,6 +14,11 @@ impl<T: Copy> SharedCell<T> {
         Self(Arc::new(Mutex::new(value)))
     }
 
+    /// Another handle to the same value.
+    pub fn shared(&self) -> Self {
+        Self(self.0.clone())
+    }
+
     pub fn get(&self) -> T {
         *self.0.lock()
     }

@@ -63,6 +63,8 @@ pub enum ErrorKind {
     Gradient,
     /// A gradient that finite differences contradict.
     GradCheck,
+    /// A file that cannot be read or written, or whose contents are not valid.
+    File,
     /// The device has too little memory left.
     OutOfMemory,
 }

@@ -20,7 +20,7 @@
 //! - [`ix!`] is the syntax for reading and writing parts of it.
 //! - [`backward`], [`grad`](grad()) and [`no_grad`] use the tape; [`Tensor::tape`] prints it, and
 //!   [`gradcheck`] tests it.
-//! - [`nn`] and [`optim`] have layers and optimizers.
+//! - [`nn`] and [`optim`] have layers and optimizers, and [`io`] saves them.
 
 // The vocabulary, which imports nothing else of ours.
 mod cell;
@@ -43,8 +43,10 @@ mod index;
 pub mod ops;
 mod rng;
 mod runtime;
+mod state;
 mod tensor;
 
+pub mod io;
 pub mod nn;
 pub mod optim;
 
@@ -66,6 +68,7 @@ pub use tensor::{Snapshot, Tensor};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/autograd.md")]
+#[doc = include_str!("../docs/training.md")]
 struct Manual;
 
 /// What nearly every program needs: `use gradtape::prelude::*`.

@@ -20,15 +20,12 @@ use crate::kernels::Philox;
 /// order.shuffle(&mut rng);
 /// ```
 #[derive(Debug)]
-pub struct Rng {
-    key: u64,
-    counter: SharedCell<u64>,
-}
+pub struct Rng(SharedCell<Philox>);
 
 impl Rng {
     /// The stream that `seed` names.
     pub fn seed(seed: u64) -> Self {
-        Self { key: seed, counter: SharedCell::new(0) }
+        Self(SharedCell::new(Philox { key: seed, counter: 0 }))
     }
 
     /// An independent stream, for another thread or layer. This one moves on, so each call gives a
@@ -52,17 +49,35 @@ impl Rng {
         count: usize,
         generate: impl FnOnce(Philox) -> Result<T, E>,
     ) -> Result<T, E> {
-        let result = generate(Philox { key: self.key, counter: self.counter.get() })?;
-        self.counter.update(|counter| {
-            counter.wrapping_add(count.div_ceil(Philox::ELEMENTS_PER_BLOCK) as u64)
-        });
-        Ok(result)
+        let blocks = count.div_ceil(Philox::ELEMENTS_PER_BLOCK) as u64;
+        let after = |place: Philox| Philox { counter: place.counter.wrapping_add(blocks), ..place };
+        // Reserved first, since a layer's stream may serve several threads.
+        let start = self.0.update(after);
+        generate(start).inspect_err(|_| {
+            self.0.update(|now| if now == after(start) { start } else { now });
+        })
+    }
+
+    /// Another handle to this very stream.
+    pub(crate) fn shared(&self) -> Self {
+        Self(self.0.shared())
+    }
+
+    /// The key and the counter, as a checkpoint holds them.
+    pub(crate) fn position(&self) -> [i64; 2] {
+        let Philox { key, counter } = self.0.get();
+        [key, counter].map(u64::cast_signed)
+    }
+
+    pub(crate) fn seek(&self, position: [i64; 2]) {
+        let [key, counter] = position.map(i64::cast_unsigned);
+        self.0.update(|_| Philox { key, counter });
     }
 }
 
 impl Clone for Rng {
     fn clone(&self) -> Self {
-        Self { key: self.key, counter: SharedCell::new(self.counter.get()) }
+        Self(SharedCell::new(self.0.get()))
     }
 }
 

@@ -1,12 +1,18 @@
 //! Layers, and models made of them.
 //!
 //! A model is an ordinary struct with an ordinary `forward` method. [`module!`](crate::module)
-//! names its parameters, so that an optimizer can find them.
+//! names its parameters, so that they can be trained, moved and saved. Layers have PyTorch's
+//! parameter names, shapes and initial values, and their `forward` panics where its op fails.
 
-mod linear;
+pub mod init;
+mod layers;
 mod module;
 mod parameter;
+mod summary;
+mod visit;
 
-pub use linear::Linear;
-pub use module::{Module, Visitor};
-pub use parameter::{Parameter, Parameters};
+pub use layers::*;
+pub use module::{Mode, Module};
+pub use parameter::{Buffer, Parameter, Parameters};
+pub use summary::Summary;
+pub use visit::{Editor, Visitor};

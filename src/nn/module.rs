@@ -1,106 +1,190 @@
-//! Finding the parameters in a model.
+//! What can be done with any model.
 
-use super::{Parameter, Parameters};
-use crate::Tensor;
+use std::collections::HashMap;
+
+use super::visit::{Edit, Editor, Part, Visitor};
+use super::{Parameters, Summary};
+use crate::args::Place;
+use crate::error::{Result, op, or_panic};
+use crate::state::{Restoration, State};
+use crate::{Tensor, no_grad, ops};
+
+/// Whether layers such as dropout act as in training. A struct can hold one of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// The mode that every layer starts in.
+    #[default]
+    Train,
+    /// No dropout, and running statistics in place of the batch's.
+    Eval,
+}
 
 /// Anything that holds parameters. Implement it with [`module!`](crate::module).
+///
+/// A parameter that a model holds twice, by `clone`, is tied: it is trained, counted, moved and
+/// saved once, under its first name.
 pub trait Module {
     /// Shows `visitor` each field that may hold parameters.
     fn visit(&self, visitor: &mut Visitor);
 
-    /// All parameters, named by their paths as in PyTorch: `layers.0.weight`.
+    /// Shows `editor` the same fields.
+    fn edit(&mut self, editor: &mut Editor);
+
+    /// The parameters that are not frozen, named by their paths as in PyTorch: `layers.0.weight`.
     fn parameters(&self) -> Parameters {
-        let mut visitor = Visitor { path: Vec::new(), found: Vec::new() };
-        self.visit(&mut visitor);
-        visitor.found.into_iter().collect()
+        let trained = |(name, part)| match part {
+            Part::Parameter(tensor) if tensor.is_leaf() => Some((name, tensor)),
+            _ => None,
+        };
+        Visitor::parts(self).into_iter().filter_map(trained).collect()
     }
-}
 
-/// Walks through a model, keeping track of where it is.
-#[derive(Debug)]
-pub struct Visitor {
-    path: Vec<String>,
-    found: Vec<(String, Tensor)>,
-}
-
-impl Visitor {
-    /// Visits a field of the present module.
-    pub fn field(&mut self, name: impl ToString, module: &(impl Module + ?Sized)) {
-        self.path.push(name.to_string());
-        module.visit(self);
-        self.path.pop();
+    /// Switches every layer to [`Mode::Train`].
+    fn train(&mut self) {
+        self.edit(&mut Editor(Edit::Mode(Mode::Train)));
     }
-}
 
-impl Module for Parameter {
-    fn visit(&self, visitor: &mut Visitor) {
-        visitor.found.push((visitor.path.join("."), Tensor::clone(self)));
+    /// Switches every layer to [`Mode::Eval`].
+    fn eval(&mut self) {
+        self.edit(&mut Editor(Edit::Mode(Mode::Eval)));
     }
-}
 
-impl<M: Module> Module for Option<M> {
-    fn visit(&self, visitor: &mut Visitor) {
-        self.iter().for_each(|module| module.visit(visitor));
+    /// Stops tracking these parameters. Make the optimizer afterwards.
+    fn freeze(&mut self) {
+        track(Visitor::parts(self), Tracking::Off);
     }
-}
 
-impl<M: Module + ?Sized> Module for Box<M> {
-    fn visit(&self, visitor: &mut Visitor) {
-        (**self).visit(visitor);
+    /// Undoes [`freeze`](Self::freeze).
+    fn unfreeze(&mut self) {
+        track(Visitor::parts(self), Tracking::On);
     }
-}
 
-impl<M: Module> Module for [M] {
-    fn visit(&self, visitor: &mut Visitor) {
-        self.iter().enumerate().for_each(|(number, module)| visitor.field(number, module));
+    /// Moves all tensors to a device, or the float ones to a dtype, or both. The parameters are then
+    /// new tensors, so make the optimizer afterwards. A failure changes nothing.
+    fn move_to(&mut self, place: impl Place) -> Result<()>
+    where
+        Self: Sized,
+    {
+        op("move_to", || {
+            replace_tensors(self, &|tensor| {
+                let dtype = if tensor.dtype().is_float() {
+                    place.dtype_or(tensor.dtype())
+                } else {
+                    tensor.dtype()
+                };
+                ops::to(tensor, (dtype, place.device_or(tensor.device())))
+            })
+        })
     }
-}
 
-impl<M: Module, const N: usize> Module for [M; N] {
-    fn visit(&self, visitor: &mut Visitor) {
-        self[..].visit(visitor);
+    /// An independent model with the same values, where `clone` would share the tensors.
+    #[must_use]
+    #[track_caller]
+    fn copy(&self) -> Self
+    where
+        Self: Clone,
+    {
+        let mut copy = self.clone();
+        or_panic(op("copy", || replace_tensors(&mut copy, &ops::copy)));
+        copy
     }
-}
 
-impl<M: Module> Module for Vec<M> {
-    fn visit(&self, visitor: &mut Visitor) {
-        self[..].visit(visitor);
-    }
-}
-
-/// Implements [`Module`](crate::nn::Module) for a struct, from the names of its fields.
-///
-/// Fields that hold no parameters go under `skip`.
-///
-/// ```
-/// # use gradtape::{prelude::*, nn};
-/// struct Net { layers: Vec<nn::Linear>, scale: f64 }
-/// gradtape::module!(Net { layers } skip { scale });
-///
-/// let net = Net { layers: vec![nn::Linear::new(2, 3, Device::CPU, &mut Rng::seed(0))], scale: 0.5 };
-/// let parameters = net.parameters();
-/// assert!(parameters.iter().map(|(name, _)| name).eq(["layers.0.weight", "layers.0.bias"]));
-/// ```
-///
-/// A field in neither list does not compile, so a layer cannot go untrained by oversight:
-///
-/// ```compile_fail
-/// # use gradtape::nn;
-/// struct Net { first: nn::Linear, second: nn::Linear }
-/// gradtape::module!(Net { first });
-/// ```
-#[macro_export]
-macro_rules! module {
-    ($name:ident $(<$($generic:ident),+>)? { $($field:ident),* $(,)? } $(skip { $($skipped:ident),* $(,)? })?) => {
-        impl$(<$($generic: $crate::nn::Module),+>)? $crate::nn::Module for $name$(<$($generic),+>)? {
-            fn visit(&self, _visitor: &mut $crate::nn::Visitor) {
-                fn any<T>() -> T {
-                    unreachable!()
+    /// The present parameters, buffers and random streams, by name.
+    #[track_caller]
+    fn state(&self) -> State {
+        let mut seen = std::collections::HashSet::new();
+        let mut state = State::new();
+        for (name, part) in Visitor::parts(self) {
+            match part {
+                Part::Parameter(tensor) | Part::Buffer(tensor)
+                    if seen.insert(tensor.identity()) =>
+                {
+                    state.insert(name, &tensor.detach())
                 }
-                // Never called. The compiler names any field that the lists lack.
-                let _ = || Self { $($field: any(),)* $($($skipped: any(),)*)? };
-                $(_visitor.field(stringify!($field), &self.$field);)*
+                Part::Stream(rng) => state.insert(name, &Tensor::new(rng.position())),
+                _ => {}
             }
         }
-    };
+        state
+    }
+
+    /// Overwrites the tensors in place, converting dtypes and devices, so an optimizer stays attached.
+    ///
+    /// The error lists every missing, unexpected and misshapen name, and then nothing has changed.
+    /// A tied parameter may come under any of its names, and random streams may be left out.
+    fn load_state(&mut self, state: &State) -> Result<()> {
+        op("load_state", || restore(&Visitor::parts(self), state))
+    }
+
+    /// A table of the parameters and buffers, to print.
+    fn summary(&self) -> Summary {
+        Summary::new(Visitor::parts(self))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tracking {
+    On,
+    Off,
+}
+
+fn track(parts: Vec<(String, Part)>, tracking: Tracking) {
+    for (_, part) in parts {
+        if let Part::Parameter(tensor) = part {
+            tensor.set_leaf(tracking == Tracking::On);
+        }
+    }
+}
+
+/// Puts a new tensor in the place of each, keeping ties, and leaves as leaves.
+fn replace_tensors(
+    module: &mut dyn Module,
+    make: &dyn Fn(&Tensor) -> Result<Tensor>,
+) -> Result<()> {
+    let (parts, mut new) = (Visitor::parts(module), HashMap::new());
+    for (_, part) in &parts {
+        if let Part::Parameter(old) | Part::Buffer(old) = part
+            && !new.contains_key(&old.identity())
+        {
+            let made = no_grad(|| make(old))?;
+            new.insert(old.identity(), if old.is_leaf() { ops::with_grad(&made)? } else { made });
+        }
+    }
+    module.edit(&mut Editor(Edit::Tensors(&|tensor| {
+        new.get(&tensor.identity()).inspect(|made| tensor.clone_from(made));
+    })));
+    Ok(())
+}
+
+fn restore(parts: &[(String, Part)], state: &State) -> Result<()> {
+    let mut plan = Restoration::from(state);
+    let (mut tensors, mut groups, mut streams) =
+        (Vec::<(&Tensor, Vec<&str>)>::new(), HashMap::new(), Vec::new());
+    for (name, part) in parts {
+        match part {
+            Part::Parameter(tensor) | Part::Buffer(tensor) => {
+                let group = *groups.entry(tensor.identity()).or_insert(tensors.len());
+                if group == tensors.len() {
+                    tensors.push((tensor, Vec::new()));
+                }
+                tensors[group].1.push(name);
+            }
+            Part::Stream(rng) if plan.has(name) => {
+                streams.extend(
+                    plan.take(name, &[2])
+                        .map(Tensor::to_vec::<i64>)
+                        .transpose()?
+                        .map(|saved| (rng, saved)),
+                );
+            }
+            Part::Stream(_) => {}
+        }
+    }
+    for (tensor, names) in tensors {
+        plan.fill(names.iter().find(|name| plan.has(name)).unwrap_or(&names[0]), tensor);
+        names.iter().for_each(|name| plan.ignore(name));
+    }
+    plan.finish()?;
+    streams.into_iter().for_each(|(rng, saved)| rng.seek([saved[0], saved[1]]));
+    Ok(())
 }

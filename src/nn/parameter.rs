@@ -8,7 +8,7 @@ use crate::dispatch::Value;
 
 /// A leaf tensor that belongs to a model. It derefs to [`Tensor`], and a clone is the same parameter.
 #[derive(Clone, Debug)]
-pub struct Parameter(Tensor);
+pub struct Parameter(pub(super) Tensor);
 
 impl Parameter {
     /// A new parameter with the values of a float tensor. Panics for any other dtype.
@@ -18,25 +18,43 @@ impl Parameter {
     }
 }
 
-impl Deref for Parameter {
-    type Target = Tensor;
+/// A tensor that is saved and moved with its model, but not trained. It derefs to [`Tensor`].
+#[derive(Clone, Debug)]
+pub struct Buffer(pub(super) Tensor);
 
-    fn deref(&self) -> &Tensor {
-        &self.0
+impl Buffer {
+    /// A new buffer with the values of a tensor.
+    #[track_caller]
+    pub fn new(values: Tensor) -> Self {
+        Self(values.detach())
     }
 }
 
-impl AsRef<Tensor> for Parameter {
-    fn as_ref(&self) -> &Tensor {
-        self
-    }
+macro_rules! act_as_tensors {
+    ($($Type:ident),*) => {$(
+        impl Deref for $Type {
+            type Target = Tensor;
+
+            fn deref(&self) -> &Tensor {
+                &self.0
+            }
+        }
+
+        impl AsRef<Tensor> for $Type {
+            fn as_ref(&self) -> &Tensor {
+                self
+            }
+        }
+
+        impl sealed::Operand for &$Type {
+            fn into_value(self) -> Value {
+                self.value()
+            }
+        }
+    )*};
 }
 
-impl sealed::Operand for &Parameter {
-    fn into_value(self) -> Value {
-        self.value()
-    }
-}
+act_as_tensors!(Parameter, Buffer);
 
 /// Leaf tensors with their names, in the order of their model's fields. Each is listed once.
 ///

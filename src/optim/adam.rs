@@ -1,13 +1,20 @@
-//! Adam, with decoupled weight decay.
+//! Adam and AdamW.
 
-use super::Optimizer;
-use super::update::{Trainer, check_setting};
-use crate::Gradients;
-use crate::error::{Result, op};
-use crate::kernels::{Function, formula};
+use super::trainer::{Rates, Trainer, check_setting, decayed, not_negative};
+use crate::kernels::{Expr, Function, Program, formula};
 use crate::nn::Parameters;
+use crate::{Gradients, Result};
 
-/// AdamW, with PyTorch's defaults. With a weight decay of 0 it is Adam.
+/// Adam. Its weight decay, 0 by default, is added to the gradients.
+#[derive(Debug)]
+#[must_use]
+pub struct Adam {
+    trainer: Trainer,
+    moments: Moments,
+}
+
+/// Adam with decoupled weight decay, 0.01 by default: each step shrinks the parameters by that
+/// times the learning rate.
 ///
 /// ```
 /// # use gradtape::{prelude::*, nn, optim};
@@ -21,75 +28,94 @@ use crate::nn::Parameters;
 #[must_use]
 pub struct AdamW {
     trainer: Trainer,
+    moments: Moments,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Moments {
     beta1: f64,
     beta2: f64,
     eps: f64,
-    weight_decay: f64,
+}
+
+/// The new parameter, mean and mean square.
+fn update<'a>(
+    [p, mean, square, g]: [Expr<'a>; 4],
+    [weight1, weight2, eps, rate]: [Expr<'a>; 4],
+) -> [Expr<'a>; 3] {
+    let mean = (g - mean).mul_add(weight1, mean);
+    let square = (g * g - square).mul_add(weight2, square);
+    [(mean / (square.map(Function::Sqrt) + eps)).mul_add(rate, p), mean, square]
+}
+
+impl Moments {
+    /// The program's last setting is what `decay` gives.
+    fn step(
+        self,
+        trainer: &mut Trainer,
+        gradients: &Gradients,
+        program: &'static Program,
+        decay: fn(Rates) -> f64,
+    ) -> Result<()> {
+        let beta1 = check_setting("beta1", self.beta1, 0.0..1.0)?;
+        let beta2 = check_setting("beta2", self.beta2, 0.0..1.0)?;
+        // The means start at zero. Their corrections for that are folded into the rate and `eps`.
+        let step = (trainer.steps.get() + 1) as f64;
+        let root = (1.0 - beta2.powf(step)).sqrt();
+        let (eps, correction) =
+            (not_negative("eps", self.eps)? * root, root / (1.0 - beta1.powf(step)));
+        trainer.step::<3, _>(gradients, program, |rates| {
+            [1.0 - beta1, 1.0 - beta2, eps, -rates.lr * correction, decay(rates)]
+        })
+    }
+}
+
+impl Adam {
+    fn take_step(&mut self, gradients: &Gradients) -> Result<()> {
+        let program = formula!(|[p, mean, square, g, weight1, weight2, eps, rate, decay]| {
+            update([p, mean, square, decayed(p, g, decay)], [weight1, weight2, eps, rate])
+        });
+        self.moments.step(&mut self.trainer, gradients, program, |rates| rates.weight_decay)
+    }
 }
 
 impl AdamW {
-    /// With betas of 0.9 and 0.999, an `eps` of `1e-8` and a weight decay of 0.01.
-    pub fn new(parameters: Parameters, lr: f64) -> Self {
-        Self {
-            trainer: Trainer::new(parameters, lr),
-            beta1: 0.9,
-            beta2: 0.999,
-            eps: 1e-8,
-            weight_decay: 0.01,
-        }
-    }
-
-    /// How much each step keeps of the running means of the gradient and of its square.
-    pub fn betas(self, beta1: f64, beta2: f64) -> Self {
-        Self { beta1, beta2, ..self }
-    }
-
-    /// What is added to the root of the mean square before dividing by it.
-    pub fn eps(self, eps: f64) -> Self {
-        Self { eps, ..self }
-    }
-
-    /// Each step shrinks the parameters by this times the learning rate.
-    pub fn weight_decay(self, weight_decay: f64) -> Self {
-        Self { weight_decay, ..self }
-    }
-}
-
-impl Optimizer for AdamW {
-    fn step(&mut self, gradients: &Gradients) -> Result<()> {
-        op("AdamW::step", || {
-            let beta1 = check_setting("beta1", self.beta1, 0.0..1.0)?;
-            let beta2 = check_setting("beta2", self.beta2, 0.0..1.0)?;
-            let eps = check_setting("eps", self.eps, 0.0..f64::INFINITY)?;
-            let shrink = 1.0
-                - self.lr()
-                    * check_setting("the weight decay", self.weight_decay, 0.0..f64::INFINITY)?;
-            // The means start at zero. Their corrections for that are folded into `rate` and `eps`.
-            let step = (self.trainer.steps.get() + 1) as f64;
-            let root = (1.0 - beta2.powf(step)).sqrt();
-            let rate = -self.lr() * root / (1.0 - beta1.powf(step));
-            let program = formula!(|[p, mean, square, g, weight1, weight2, eps, rate, shrink]| {
-                let mean = (g - mean).mul_add(weight1, mean);
-                let square = (g * g - square).mul_add(weight2, square);
-                [
-                    (mean / (square.map(Function::Sqrt) + eps)).mul_add(rate, p * shrink),
-                    mean,
-                    square,
-                ]
-            });
-            self.trainer.step::<3>(
-                gradients,
-                program,
-                &[1.0 - beta1, 1.0 - beta2, eps * root, rate, shrink],
-            )
+    fn take_step(&mut self, gradients: &Gradients) -> Result<()> {
+        let program = formula!(|[p, mean, square, g, weight1, weight2, eps, rate, shrink]| {
+            update([p * shrink, mean, square, g], [weight1, weight2, eps, rate])
+        });
+        self.moments.step(&mut self.trainer, gradients, program, |rates| {
+            1.0 - rates.lr * rates.weight_decay
         })
     }
-
-    fn lr(&self) -> f64 {
-        self.trainer.lr.get()
-    }
-
-    fn set_lr(&mut self, lr: f64) {
-        self.trainer.lr.update(|_| lr);
-    }
 }
+
+macro_rules! adams {
+    ($($Name:ident decays by $weight_decay:literal),*) => {$(
+        optimizer!($Name);
+
+        impl $Name {
+            /// With betas of 0.9 and 0.999, and an `eps` of `1e-8`.
+            pub fn new(parameters: Parameters, lr: f64) -> Self {
+                let moments = Moments { beta1: 0.9, beta2: 0.999, eps: 1e-8 };
+                Self { trainer: Trainer::new(parameters, lr, $weight_decay), moments }
+            }
+
+            /// How much each step keeps of the running means of the gradient and of its square.
+            pub fn betas(self, beta1: f64, beta2: f64) -> Self {
+                Self { moments: Moments { beta1, beta2, ..self.moments }, ..self }
+            }
+
+            /// What is added to the root of the mean square before dividing by it.
+            pub fn eps(self, eps: f64) -> Self {
+                Self { moments: Moments { eps, ..self.moments }, ..self }
+            }
+
+            fn slots(&self) -> &'static [&'static str] {
+                &["exp_avg", "exp_avg_sq"]
+            }
+        }
+    )*};
+}
+
+adams!(Adam decays by 0.0, AdamW decays by 0.01);

@@ -1,12 +1,22 @@
-//! Optimizers. Each updates a parameter and its own state in one pass, without waiting for the device.
+//! Optimizers, with PyTorch's formulas and defaults, and schedules for their learning rates.
+//!
+//! Each updates a parameter and its own state in one pass, without waiting for the device.
+
+#[macro_use]
+mod trainer;
 
 mod adam;
+mod rms_prop;
+mod schedule;
 mod sgd;
-mod update;
 
-pub use adam::AdamW;
+pub use adam::{Adam, AdamW};
+pub use rms_prop::RmsProp;
+pub use schedule::Schedule;
 pub use sgd::Sgd;
+pub use trainer::Group;
 
+use crate::state::State;
 use crate::{Gradients, Result};
 
 /// Changes parameters in place, going by their gradients.
@@ -23,4 +33,12 @@ pub trait Optimizer {
 
     /// Sets the learning rate for the steps to come.
     fn set_lr(&mut self, lr: f64);
+
+    /// The learning rate, the number of steps taken, and what is kept for each parameter, under its
+    /// name. The other settings are not state: they come from the code that makes the optimizer.
+    fn state(&self) -> State;
+
+    /// Goes back to a [`state`](Self::state). The error lists every name that does not fit, and then
+    /// nothing has changed.
+    fn load_state(&mut self, state: &State) -> Result<()>;
 }

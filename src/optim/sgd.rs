@@ -1,11 +1,10 @@
 //! Stochastic gradient descent.
 
-use super::Optimizer;
-use super::update::{Trainer, check_setting};
-use crate::Gradients;
-use crate::error::{Result, op};
-use crate::kernels::{Expr, formula};
+use super::trainer::{Trainer, decayed, not_negative};
+use crate::error::ensure;
+use crate::kernels::formula;
 use crate::nn::Parameters;
+use crate::{Gradients, Result};
 
 /// Gradient descent, with PyTorch's momentum and weight decay.
 ///
@@ -22,13 +21,15 @@ use crate::nn::Parameters;
 pub struct Sgd {
     trainer: Trainer,
     momentum: f64,
-    weight_decay: f64,
+    nesterov: bool,
 }
+
+optimizer!(Sgd);
 
 impl Sgd {
     /// Without momentum or weight decay.
     pub fn new(parameters: Parameters, lr: f64) -> Self {
-        Self { trainer: Trainer::new(parameters, lr), momentum: 0.0, weight_decay: 0.0 }
+        Self { trainer: Trainer::new(parameters, lr, 0.0), momentum: 0.0, nesterov: false }
     }
 
     /// Steps along a velocity, which is multiplied by this before each gradient is added.
@@ -36,40 +37,36 @@ impl Sgd {
         Self { momentum, ..self }
     }
 
-    /// Adds this multiple of each parameter to its gradient.
-    pub fn weight_decay(self, weight_decay: f64) -> Self {
-        Self { weight_decay, ..self }
+    /// Steps along where the velocity is heading, by Nesterov's method. It needs a momentum.
+    pub fn nesterov(self) -> Self {
+        Self { nesterov: true, ..self }
     }
-}
 
-/// The gradient with weight decay. Without any, an infinite parameter must not make it NaN.
-fn decayed<'a>(parameter: Expr<'a>, gradient: Expr<'a>, decay: Expr<'a>) -> Expr<'a> {
-    decay.select(parameter.mul_add(decay, gradient), gradient)
-}
+    fn slots(&self) -> &'static [&'static str] {
+        if self.momentum == 0.0 { &[] } else { &["momentum_buffer"] }
+    }
 
-impl Optimizer for Sgd {
-    fn step(&mut self, gradients: &Gradients) -> Result<()> {
-        op("Sgd::step", || {
-            let momentum = check_setting("the momentum", self.momentum, 0.0..f64::INFINITY)?;
-            let decay = check_setting("the weight decay", self.weight_decay, 0.0..f64::INFINITY)?;
-            if momentum == 0.0 {
-                let descend =
-                    formula!(|[p, g, rate, decay]| [decayed(p, g, decay).mul_add(rate, p)]);
-                return self.trainer.step::<1>(gradients, descend, &[-self.lr(), decay]);
-            }
-            let coast = formula!(|[p, velocity, g, rate, decay, momentum]| {
-                let velocity = velocity.mul_add(momentum, decayed(p, g, decay));
-                [velocity.mul_add(rate, p), velocity]
-            });
-            self.trainer.step::<2>(gradients, coast, &[-self.lr(), decay, momentum])
+    fn take_step(&mut self, gradients: &Gradients) -> Result<()> {
+        let momentum = not_negative("the momentum", self.momentum)?;
+        if momentum == 0.0 {
+            ensure!(
+                !self.nesterov,
+                Argument,
+                "Nesterov's method has a momentum of 0; set one with `momentum`"
+            );
+            let descend = formula!(|[p, g, rate, decay]| [decayed(p, g, decay).mul_add(rate, p)]);
+            return self
+                .trainer
+                .step::<1, _>(gradients, descend, |rates| [-rates.lr, rates.weight_decay]);
+        }
+        let coast = formula!(|[p, velocity, g, rate, decay, momentum, nesterov]| {
+            let g = decayed(p, g, decay);
+            let velocity = velocity.mul_add(momentum, g);
+            [nesterov.select(velocity.mul_add(momentum, g), velocity).mul_add(rate, p), velocity]
+        });
+        let nesterov = self.nesterov.into();
+        self.trainer.step::<2, _>(gradients, coast, |rates| {
+            [-rates.lr, rates.weight_decay, momentum, nesterov]
         })
-    }
-
-    fn lr(&self) -> f64 {
-        self.trainer.lr.get()
-    }
-
-    fn set_lr(&mut self, lr: f64) {
-        self.trainer.lr.update(|_| lr);
     }
 }

@@ -133,6 +133,14 @@ impl Tensor {
         self.region().is_some()
     }
 
+    /// Makes a base without other history a leaf, or stops it being one, for all of its handles.
+    pub(crate) fn set_leaf(&self, is_leaf: bool) {
+        let mut value = self.storage().value.lock();
+        value.edge = is_leaf.then(|| {
+            value.edge.take().filter(Edge::is_leaf).unwrap_or_else(|| Edge::leaf(value.spec()))
+        });
+    }
+
     pub(crate) fn leaf(&self) -> Option<Edge> {
         let Elements::Base(storage) = &self.0.elements else { return None };
         storage.value.lock().edge.clone().filter(Edge::is_leaf)

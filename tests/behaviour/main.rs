@@ -14,12 +14,15 @@ mod devices;
 mod differences;
 mod display;
 mod errors;
+mod files;
 mod gradcheck;
 mod gradients;
 mod kernels;
+mod layers;
 mod linalg;
 mod losses;
 mod norms;
+mod optimizers;
 mod pointwise;
 mod products;
 mod programs;
@@ -45,10 +48,13 @@ fn main() -> ExitCode {
         differences::register,
         display::register,
         errors::register,
+        files::register,
         gradcheck::register,
         gradients::register,
         kernels::register,
+        layers::register,
         linalg::register,
+        optimizers::register,
         pointwise::register,
         products::register,
         losses::register,

@@ -18,7 +18,7 @@ pub struct ConvOptions {
     pub(super) stride: PerDim,
     pub(super) padding: Padding,
     pub(super) dilation: PerDim,
-    pub(super) groups: i64,
+    pub(crate) groups: i64,
 }
 
 impl Default for ConvOptions {
@@ -75,7 +75,7 @@ options! {
         /// The distance between neighbouring taps of the window: 1 by default.
         pub(super) dilation: PerDim = PerDim::new(1), set(dilation: impl Ints) => PerDim::new(dilation);
         /// Splits the channels into groups that are convolved apart: 1 by default.
-        pub(super) groups: i64 = 1, set(groups: impl Int) => groups.to_i64();
+        pub(crate) groups: i64 = 1, set(groups: impl Int) => groups.to_i64();
     }
 }
 

@@ -1,7 +1,8 @@
 //! The fully connected layer.
 
-use super::Parameter;
+use super::fan_in_uniform;
 use crate::args::Place;
+use crate::nn::Parameter;
 use crate::{Rng, Tensor};
 
 /// `x @ weight.t() + bias`.
@@ -26,12 +27,8 @@ impl Linear {
     /// Starts as in PyTorch: uniform between `±1 / √inputs`.
     #[track_caller]
     pub fn new(inputs: usize, outputs: usize, place: impl Place, rng: &mut Rng) -> Self {
-        let bound = if inputs > 0 { (inputs as f64).sqrt().recip() } else { 0.0 };
-        let weight = Tensor::rand([outputs, inputs], place, rng);
-        let bias = Tensor::rand(outputs, place, rng);
-        let [weight, bias] =
-            [weight, bias].map(|unit| Parameter::new(unit * (2.0 * bound) - bound));
-        Self { weight, bias: Some(bias) }
+        let weight = fan_in_uniform([outputs, inputs], inputs, place, rng);
+        Self { weight, bias: Some(fan_in_uniform(outputs, inputs, place, rng)) }
     }
 
     /// The same layer, without its bias.

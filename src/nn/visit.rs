@@ -1,0 +1,167 @@
+//! Walking through the parts of a model.
+
+use super::{Buffer, Mode, Module, Parameter};
+use crate::{Rng, Tensor};
+
+/// What a model is made of.
+#[derive(Clone)]
+pub(super) enum Part {
+    Parameter(Tensor),
+    Buffer(Tensor),
+    /// Shares its position with the model's stream.
+    Stream(std::rc::Rc<Rng>),
+}
+
+/// Lists a model's parts, with their paths.
+pub struct Visitor {
+    path: Vec<String>,
+    found: Vec<(String, Part)>,
+}
+
+impl Visitor {
+    /// Visits a field of the present module.
+    pub fn field(&mut self, name: impl ToString, module: &(impl Module + ?Sized)) {
+        self.path.push(name.to_string());
+        module.visit(self);
+        self.path.pop();
+    }
+
+    pub(super) fn parts(module: &(impl Module + ?Sized)) -> Vec<(String, Part)> {
+        let mut visitor = Self { path: Vec::new(), found: Vec::new() };
+        module.visit(&mut visitor);
+        visitor.found
+    }
+
+    fn found(&mut self, part: Part) {
+        self.found.push((self.path.join("."), part));
+    }
+}
+
+/// Makes one change throughout a model.
+pub struct Editor<'a>(pub(super) Edit<'a>);
+
+pub(super) enum Edit<'a> {
+    Mode(Mode),
+    Tensors(&'a dyn Fn(&mut Tensor)),
+}
+
+impl Editor<'_> {
+    /// Edits a field of the present module.
+    pub fn field(&mut self, module: &mut (impl Module + ?Sized)) {
+        module.edit(self);
+    }
+}
+
+macro_rules! tensors {
+    ($($Type:ident),*) => {$(
+        impl Module for $Type {
+            fn visit(&self, visitor: &mut Visitor) {
+                visitor.found(Part::$Type(self.0.clone()));
+            }
+
+            fn edit(&mut self, editor: &mut Editor) {
+                if let Edit::Tensors(change) = editor.0 {
+                    change(&mut self.0);
+                }
+            }
+        }
+    )*};
+}
+
+tensors!(Parameter, Buffer);
+
+impl Module for Mode {
+    fn visit(&self, _: &mut Visitor) {}
+
+    fn edit(&mut self, editor: &mut Editor) {
+        if let Edit::Mode(mode) = editor.0 {
+            *self = mode;
+        }
+    }
+}
+
+/// A stream in a model is saved and restored with it.
+impl Module for Rng {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.found(Part::Stream(self.shared().into()));
+    }
+
+    fn edit(&mut self, _: &mut Editor) {}
+}
+
+impl<M: Module> Module for Option<M> {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().for_each(|module| module.visit(visitor));
+    }
+
+    fn edit(&mut self, editor: &mut Editor) {
+        editor.field(self.as_mut_slice());
+    }
+}
+
+impl<M: Module + ?Sized> Module for Box<M> {
+    fn visit(&self, visitor: &mut Visitor) {
+        (**self).visit(visitor);
+    }
+
+    fn edit(&mut self, editor: &mut Editor) {
+        (**self).edit(editor);
+    }
+}
+
+macro_rules! lists {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<M: Module, $($generics)*> Module for $type {
+            fn visit(&self, visitor: &mut Visitor) {
+                self.iter().enumerate().for_each(|(number, module)| visitor.field(number, module));
+            }
+
+            fn edit(&mut self, editor: &mut Editor) {
+                self.iter_mut().for_each(|module| editor.field(module));
+            }
+        }
+    )*};
+}
+
+lists!([] [M], [const N: usize] [M; N], [] Vec<M>);
+
+/// Implements [`Module`](crate::nn::Module) for a struct, from the names of its fields.
+///
+/// Fields that hold no parameters go under `skip`.
+///
+/// ```
+/// # use gradtape::{prelude::*, nn};
+/// struct Net { layers: Vec<nn::Linear>, scale: f64 }
+/// gradtape::module!(Net { layers } skip { scale });
+///
+/// let net = Net { layers: vec![nn::Linear::new(2, 3, Device::CPU, &mut Rng::seed(0))], scale: 0.5 };
+/// let parameters = net.parameters();
+/// assert!(parameters.iter().map(|(name, _)| name).eq(["layers.0.weight", "layers.0.bias"]));
+/// ```
+///
+/// A field in neither list does not compile, so a layer cannot go untrained by oversight:
+///
+/// ```compile_fail
+/// # use gradtape::nn;
+/// struct Net { first: nn::Linear, second: nn::Linear }
+/// gradtape::module!(Net { first });
+/// ```
+#[macro_export]
+macro_rules! module {
+    ($name:ident $(<$($generic:ident),+>)? { $($field:ident),* $(,)? } $(skip { $($skipped:ident),* $(,)? })?) => {
+        impl$(<$($generic: $crate::nn::Module),+>)? $crate::nn::Module for $name$(<$($generic),+>)? {
+            fn visit(&self, _visitor: &mut $crate::nn::Visitor) {
+                fn any<T>() -> T {
+                    unreachable!()
+                }
+                // Never called. The compiler names any field that the lists lack.
+                let _ = || Self { $($field: any(),)* $($($skipped: any(),)*)? };
+                $(_visitor.field(stringify!($field), &self.$field);)*
+            }
+
+            fn edit(&mut self, _editor: &mut $crate::nn::Editor) {
+                $(_editor.field(&mut self.$field);)*
+            }
+        }
+    };
+}

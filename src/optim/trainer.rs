@@ -1,0 +1,280 @@
+//! What all optimizers share: parameters with their groups and state, and the fused update.
+
+use std::ops::RangeBounds;
+
+use smallvec::SmallVec;
+
+use crate::cell::SharedCell;
+use crate::dispatch::{Value, apply_many};
+use crate::error::{Result, bail, ensure};
+use crate::kernels::{Expr, Primitive, Program};
+use crate::nn::Parameters;
+use crate::state::{Restoration, State};
+use crate::{Gradients, Tensor, no_grad, ops};
+
+/// Settings for some of an optimizer's parameters, in place of its own.
+///
+/// ```
+/// # use gradtape::{prelude::*, nn, optim::{AdamW, Group}};
+/// let layer = nn::Linear::new(3, 1, Device::CPU, &mut Rng::seed(0));
+/// let optimizer = AdamW::new(layer.parameters(), 1e-3)
+///     .group(|_name, tensor| tensor.ndim() < 2, Group::default().weight_decay(0.0));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Group {
+    lr_scale: Option<f64>,
+    weight_decay: Option<f64>,
+}
+
+impl Group {
+    /// A multiple of the optimizer's learning rate, so that one schedule serves all groups.
+    pub fn lr_scale(self, scale: f64) -> Self {
+        Self { lr_scale: Some(scale), ..self }
+    }
+
+    /// The weight decay.
+    pub fn weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay: Some(weight_decay), ..self }
+    }
+}
+
+/// The settings that a group can change, for one parameter at one step.
+#[derive(Clone, Copy)]
+pub(super) struct Rates {
+    pub lr: f64,
+    pub weight_decay: f64,
+}
+
+#[derive(Debug)]
+struct Trained {
+    name: String,
+    parameter: Tensor,
+    group: Group,
+    /// Zeros, made by the first step.
+    state: Vec<Tensor>,
+}
+
+#[derive(Debug)]
+pub(super) struct Trainer {
+    trained: Vec<Trained>,
+    pub weight_decay: f64,
+    pub lr: SharedCell<f64>,
+    pub steps: SharedCell<u64>,
+}
+
+impl Trainer {
+    pub fn new(parameters: Parameters, lr: f64, weight_decay: f64) -> Self {
+        let start = |(name, parameter): (&str, &Tensor)| Trained {
+            name: name.to_owned(),
+            parameter: parameter.clone(),
+            group: Group::default(),
+            state: Vec::new(),
+        };
+        Self {
+            trained: parameters.iter().map(start).collect(),
+            weight_decay,
+            lr: SharedCell::new(lr),
+            steps: SharedCell::default(),
+        }
+    }
+
+    pub fn group(&mut self, is_member: &mut dyn FnMut(&str, &Tensor) -> bool, new: &Group) {
+        for Trained { group, .. } in
+            self.trained.iter_mut().filter(|one| is_member(&one.name, &one.parameter))
+        {
+            group.lr_scale = new.lr_scale.or(group.lr_scale);
+            group.weight_decay = new.weight_decay.or(group.weight_decay);
+        }
+    }
+
+    /// Runs `program` on each parameter. Its inputs are the parameter, `N - 1` tensors of state,
+    /// the gradient and the `settings`; its `N` outputs are the new parameter and state.
+    pub fn step<const N: usize, const K: usize>(
+        &mut self,
+        gradients: &Gradients,
+        program: &'static Program,
+        settings: impl Fn(Rates) -> [f64; K],
+    ) -> Result<()> {
+        let gradients = self.find(gradients)?;
+        // Every check is made, and all memory found, before the first parameter changes.
+        let rates =
+            self.trained.iter().map(|one| self.rates(&one.group)).collect::<Result<Vec<_>>>()?;
+        for Trained { parameter, state, .. } in &mut self.trained {
+            while state.len() + 1 < N {
+                state.push(ops::zeros_like(parameter)?);
+            }
+            state.iter().chain([&*parameter]).try_for_each(Tensor::unshare)?;
+        }
+        let mut updates = self.trained.iter().zip(gradients).zip(rates);
+        no_grad(|| {
+            updates.try_for_each(|((one, gradient), rates)| {
+                one.update::<N>(program, gradient, &settings(rates))
+            })
+        })?;
+        self.steps.update(|steps| steps + 1);
+        Ok(())
+    }
+
+    fn rates(&self, group: &Group) -> Result<Rates> {
+        Ok(Rates {
+            lr: not_negative("the learning rate", self.lr.get() * group.lr_scale.unwrap_or(1.0))?,
+            weight_decay: not_negative(
+                "the weight decay",
+                group.weight_decay.unwrap_or(self.weight_decay),
+            )?,
+        })
+    }
+
+    fn find<'a>(&self, gradients: &'a Gradients) -> Result<Vec<&'a Tensor>> {
+        ensure!(
+            !self.trained.is_empty(),
+            Argument,
+            "there are no parameters to train; list the model's layers in `module!`"
+        );
+        let found: Option<Vec<_>> =
+            self.trained.iter().map(|one| gradients.get(&one.parameter)).collect();
+        let Some(found) = found else {
+            let missing = self.trained.iter().filter(|one| gradients.get(&one.parameter).is_none());
+            bail!(
+                Gradient,
+                "the loss gave no gradient to {}; use them in the loss, without `detach` or `no_grad`, or \
+                 leave them out of the optimizer with `parameters().filter(..)`",
+                missing.map(|one| format!("`{}`", one.name)).collect::<Vec<_>>().join(", ")
+            )
+        };
+        Ok(found)
+    }
+
+    /// `slots` names each parameter's tensors of state.
+    #[track_caller]
+    pub fn state(&self, slots: &[&str]) -> State {
+        let mut saved = State::from_iter([
+            ("lr", Tensor::new(self.lr.get())),
+            ("step", Tensor::new(self.steps.get().cast_signed())),
+        ]);
+        for Trained { name, parameter, state, .. } in &self.trained {
+            for (number, slot) in slots.iter().enumerate() {
+                saved.insert(
+                    format!("{name}.{slot}"),
+                    &state.get(number).map_or_else(|| parameter.zeros_like(), Tensor::detach),
+                );
+            }
+        }
+        saved
+    }
+
+    pub fn load_state(&mut self, slots: &[&str], saved: &State) -> Result<()> {
+        let mut plan = Restoration::from(saved);
+        let lr = plan.take("lr", &[]).map(Tensor::item::<f64>).transpose()?;
+        let steps = plan.take("step", &[]).map(Tensor::item::<i64>).transpose()?;
+        let steps = steps.map(|steps| crate::args::count("the saved step", steps)).transpose()?;
+        for Trained { name, parameter, state, .. } in &mut self.trained {
+            for (number, slot) in slots.iter().enumerate() {
+                if number == state.len() {
+                    state.push(ops::zeros_like(parameter)?);
+                }
+                plan.fill(&format!("{name}.{slot}"), &state[number]);
+            }
+        }
+        plan.finish()?;
+        self.lr.update(|old| lr.unwrap_or(old));
+        self.steps.update(|old| steps.map_or(old, |steps| steps as u64));
+        Ok(())
+    }
+}
+
+impl Trained {
+    fn update<const N: usize>(
+        &self,
+        program: &'static Program,
+        gradient: &Tensor,
+        settings: &[f64],
+    ) -> Result<()> {
+        let (gradient, dtype) = (gradient.value(), self.parameter.dtype());
+        let tensors = std::array::from_fn(|number| {
+            number.checked_sub(1).map_or(&self.parameter, |slot| &self.state[slot])
+        });
+        Tensor::change_together::<N>(tensors, |mut values| {
+            let mut inputs: SmallVec<[Value; 12]> =
+                values.iter_mut().map(|value| value.take()).collect();
+            inputs.push(gradient);
+            inputs.extend(settings.iter().map(|&setting| setting.into()));
+            let (new, result) =
+                match apply_many::<N>(Primitive::Fused { program, dtype }, &mut inputs) {
+                    Ok(outputs) => (outputs, Ok(())),
+                    Err(error) => (std::array::from_fn(|number| inputs[number].take()), Err(error)),
+                };
+            values.into_iter().zip(new).for_each(|(value, new)| *value = new);
+            result
+        })
+    }
+}
+
+/// The gradient with weight decay. Without any, an infinite parameter must not make it NaN.
+pub(super) fn decayed<'a>(parameter: Expr<'a>, gradient: Expr<'a>, decay: Expr<'a>) -> Expr<'a> {
+    decay.select(parameter.mul_add(decay, gradient), gradient)
+}
+
+pub(super) fn check_setting(
+    name: &str,
+    value: f64,
+    range: impl RangeBounds<f64> + std::fmt::Debug,
+) -> Result<f64> {
+    ensure!(range.contains(&value), Argument, "{name} is {value}; use a value in {range:?}");
+    Ok(value)
+}
+
+pub(super) fn not_negative(name: &str, value: f64) -> Result<f64> {
+    check_setting(name, value, 0.0..f64::INFINITY)
+}
+
+/// The shared methods of a struct that has a `trainer`, a `take_step` and `slots`.
+macro_rules! optimizer {
+    ($Name:ident) => {
+        impl $Name {
+            /// How strongly each step pulls the parameters towards zero.
+            pub fn weight_decay(mut self, weight_decay: f64) -> Self {
+                self.trainer.weight_decay = weight_decay;
+                self
+            }
+
+            /// Gives other settings to the parameters that `is_member` picks by name and tensor.
+            /// Where groups overlap, the later one wins.
+            pub fn group(
+                mut self,
+                mut is_member: impl FnMut(&str, &$crate::Tensor) -> bool,
+                group: super::Group,
+            ) -> Self {
+                self.trainer.group(&mut is_member, &group);
+                self
+            }
+        }
+
+        impl super::Optimizer for $Name {
+            fn step(&mut self, gradients: &$crate::Gradients) -> $crate::Result<()> {
+                $crate::error::op(concat!(stringify!($Name), "::step"), || {
+                    self.take_step(gradients)
+                })
+            }
+
+            fn lr(&self) -> f64 {
+                self.trainer.lr.get()
+            }
+
+            fn set_lr(&mut self, lr: f64) {
+                self.trainer.lr.update(|_| lr);
+            }
+
+            fn state(&self) -> $crate::state::State {
+                self.trainer.state(self.slots())
+            }
+
+            fn load_state(&mut self, state: &$crate::state::State) -> $crate::Result<()> {
+                $crate::error::op(concat!(stringify!($Name), "::load_state"), || {
+                    self.trainer.load_state(self.slots(), state)
+                })
+            }
+        }
+    };
+}

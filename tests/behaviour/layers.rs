@@ -1,0 +1,189 @@
+//! Layers have PyTorch 2.11's names, shapes and results, and models can be moved, frozen and loaded.
+
+use gradtape::ErrorKind;
+use gradtape::io::State;
+use gradtape::nn::{self, init};
+use gradtape::ops::{ConvOptions, ConvTransposeOptions};
+use gradtape::prelude::*;
+
+use crate::harness::{assert_fails, values};
+use crate::support::assert_close;
+
+statements! {
+    on_each_device:
+        convolutions_and_embeddings_match_pytorch,
+        norms_match_pytorch,
+        sequence_layers_match_pytorch,
+        a_tied_weight_is_one_weight_wherever_the_model_goes,
+        frozen_parameters_are_saved_but_not_trained,
+        loading_reports_every_fault_and_changes_nothing,
+        initialisers_have_their_spread,
+        orthogonal_weights_are_orthonormal;
+}
+
+fn wave(shape: &[usize], phase: usize, device: Device) -> Tensor {
+    let steps = Tensor::arange(0..shape.iter().product::<usize>(), (DType::F64, device));
+    (steps * 0.7 + phase).sin().reshape(shape) * 0.5
+}
+
+/// Fills the parameters with waves, in the order of their names, and compares a weighted sum of the output.
+#[track_caller]
+fn assert_like_pytorch<M: Module>(
+    mut layer: M,
+    forward: impl Fn(&mut M) -> Tensor,
+    state: &str,
+    expected: f64,
+) {
+    let names: Vec<_> =
+        layer.state().iter().map(|(name, tensor)| format!("{name}{:?}", tensor.shape())).collect();
+    assert_eq!(names.join(" "), state);
+    for (phase, (_, tensor)) in layer.parameters().iter().collect::<State>().iter().enumerate() {
+        no_grad(|| tensor.copy_(&wave(tensor.shape(), phase, tensor.device())));
+    }
+    let output = forward(&mut layer);
+    let total = (wave(output.shape(), 9, output.device()) * output).sum(..);
+    assert_close(&total, &Tensor::new(expected), 1e-10);
+    assert_eq!(total.backward().unwrap().len(), layer.parameters().len());
+}
+
+#[rustfmt::skip]
+fn convolutions_and_embeddings_match_pytorch(device: Device) -> Result<()> {
+    let (place, rng) = ((DType::F64, device), &mut Rng::seed(0));
+    let (x, images, indices) = (wave(&[3, 2, 4], 5, device), wave(&[2, 4, 3, 3], 5, device), Tensor::new([2, 0]).to(device));
+    assert_like_pytorch(nn::Embedding::new(3, 2, place, rng), |m| m.forward(&indices), "weight[3, 2]", -0.101831122375);
+    assert_like_pytorch(nn::Conv1d::new(2, 3, 2, place, rng), |m| m.forward(&x), "bias[3] weight[3, 2, 2]", 1.259975137148);
+    let layer = nn::Conv2d::with(4, 2, [2, 1], ConvOptions::default().padding(1).groups(2), place, rng);
+    assert_like_pytorch(layer, |m| m.forward(&images), "bias[2] weight[2, 2, 2, 1]", -0.020723909861);
+    let layer = nn::ConvTranspose2d::with(4, 6, 2, ConvTransposeOptions::default().stride(2).groups(2), place, rng);
+    assert_like_pytorch(layer, |m| m.forward(&images), "bias[6] weight[4, 3, 2, 2]", -0.131186168085);
+    Ok(())
+}
+
+#[rustfmt::skip]
+fn norms_match_pytorch(device: Device) -> Result<()> {
+    let (place, x, images) = ((DType::F64, device), wave(&[3, 2, 4], 5, device), wave(&[2, 4, 3, 3], 5, device));
+    assert_like_pytorch(nn::LayerNorm::new(4, place).eps(0.1), |m| m.forward(&x), "bias[4] weight[4]", -0.912101300313);
+    assert_like_pytorch(nn::RmsNorm::new([2, 4], place), |m| m.forward(&x), "weight[2, 4]", -0.26228477357);
+    assert_like_pytorch(nn::GroupNorm::new(2, 4, place), |m| m.forward(&images), "bias[4] weight[4]", -5.292011111011);
+    let train_then_evaluate = |m: &mut nn::BatchNorm| {
+        let trained = m.forward(&images);
+        m.eval();
+        trained + m.forward(&images)
+    };
+    let state = "bias[4] num_batches_tracked[] running_mean[4] running_var[4] weight[4]";
+    assert_like_pytorch(nn::BatchNorm::new(4, place).momentum(0.5), train_then_evaluate, state, -7.77143721208);
+    Ok(())
+}
+
+#[rustfmt::skip]
+fn sequence_layers_match_pytorch(device: Device) -> Result<()> {
+    let (place, rng, x) = ((DType::F64, device), &mut Rng::seed(0), &wave(&[3, 2, 4], 5, device));
+    let state = "in_proj_bias[12] in_proj_weight[12, 4] out_proj.bias[4] out_proj.weight[4, 4]";
+    let layer = nn::MultiheadAttention::new(4, 2, place, rng);
+    assert_like_pytorch(layer, |m| m.forward(x, x, x) + m.forward(x, &x.sin(), &x.cos()), state, -0.028802718712);
+    let state = "bias_hh_l0[12] bias_ih_l0[12] weight_hh_l0[12, 3] weight_ih_l0[12, 4]";
+    assert_like_pytorch(nn::Lstm::new(4, 3, place, rng), |m| m.forward(x, Some(&m.forward(x, None).1)).0, state, -0.010875455195);
+    let state = "bias_hh_l0[9] bias_ih_l0[9] weight_hh_l0[9, 3] weight_ih_l0[9, 4]";
+    assert_like_pytorch(nn::Gru::new(4, 3, place, rng), |m| m.forward(x, Some(&m.forward(x, None).1)).0, state, 0.013861066761);
+    Ok(())
+}
+
+#[derive(Clone)]
+struct Tied {
+    tokens: nn::Embedding,
+    norm: nn::BatchNorm,
+    head: nn::Linear,
+}
+
+gradtape::module!(Tied { tokens, norm, head });
+
+fn tied(seed: u64, device: Device) -> Tied {
+    let rng = &mut Rng::seed(seed);
+    let (tokens, mut head) =
+        (nn::Embedding::new(5, 2, device, rng), nn::Linear::new(2, 5, device, rng));
+    head.weight = tokens.weight.clone();
+    Tied { tokens, norm: nn::BatchNorm::new(2, device), head }
+}
+
+fn a_tied_weight_is_one_weight_wherever_the_model_goes(device: Device) -> Result<()> {
+    let original = tied(0, Device::CPU);
+    let mut model = original.copy();
+    model.move_to((DType::F64, device))?;
+    assert_eq!((model.head.weight.dtype(), model.head.weight.device()), (DType::F64, device));
+    assert_eq!(model.norm.num_batches_tracked.dtype(), DType::I64);
+    assert_eq!(
+        (model.parameters().numel(), model.state().get("head.weight").is_none()),
+        (19, true)
+    );
+    assert!(model.summary().to_string().contains("tied to tokens.weight"));
+
+    let other = tied(1, device);
+    let under_its_second_name =
+        other.state().rename(|name| Some(name.replace("tokens.", "head.")))?;
+    model.load_state(&under_its_second_name)?;
+    assert_eq!(values(&model.tokens.weight), values(&other.head.weight));
+    assert_ne!(values(&original.tokens.weight), values(&other.head.weight));
+    Ok(())
+}
+
+fn frozen_parameters_are_saved_but_not_trained(device: Device) -> Result<()> {
+    let mut model = tied(0, device);
+    model.tokens.freeze();
+    assert!(model.parameters().iter().map(|(name, _)| name).eq([
+        "norm.weight",
+        "norm.bias",
+        "head.bias"
+    ]));
+    assert!(!model.head.weight.requires_grad() && model.state().get("tokens.weight").is_some());
+    model.unfreeze();
+    assert_eq!(model.parameters().len(), 4);
+    Ok(())
+}
+
+fn loading_reports_every_fault_and_changes_nothing(device: Device) -> Result<()> {
+    let mut model = tied(0, device);
+    let before = values(&model.tokens.weight);
+    let mut state =
+        tied(1, device).state().rename(|name| Some(name.replace("norm.bias", "norm.beta")))?;
+    state.insert("head.bias", &Tensor::zeros(4, device));
+    let phrases = ["missing: `norm.bias`", "unexpected: `norm.beta`", "`head.bias` ([4], not [5])"];
+    assert_fails(model.load_state(&state), ErrorKind::Argument, &phrases);
+    assert_eq!(values(&model.tokens.weight), before);
+    assert_fails(state.rename(|_| Some("same".into())), ErrorKind::Argument, &["`same`"]);
+    Ok(())
+}
+
+fn initialisers_have_their_spread(device: Device) -> Result<()> {
+    type Initialiser = fn(&Tensor, f64, &mut Rng) -> Result<()>;
+    let (weight, rng) = (Tensor::zeros([60, 20, 5], device).with_grad(), &mut Rng::seed(0));
+    let cases: [(Initialiser, f64); 4] = [
+        (init::xavier_uniform_, 0.02),
+        (init::xavier_normal_, 0.02),
+        (init::kaiming_uniform_, 0.04),
+        (init::kaiming_normal_, 0.04),
+    ];
+    for (initialise, variance) in cases {
+        initialise(&weight, 2.0, rng)?;
+        approx::assert_relative_eq!(
+            weight.square().mean(..).item::<f64>()?,
+            variance,
+            max_relative = 0.06
+        );
+    }
+    init::trunc_normal_(&weight, 1.0, 2.0, 1.0..=1e3, rng)?;
+    assert!(weight.amin(..).item::<f64>()? >= 1.0);
+    let half_normal_mean = 1.0 + 2.0 * std::f64::consts::FRAC_2_PI.sqrt();
+    approx::assert_abs_diff_eq!(weight.mean(..).item::<f64>()?, half_normal_mean, epsilon = 0.06);
+    Ok(())
+}
+
+fn orthogonal_weights_are_orthonormal(device: Device) -> Result<()> {
+    for shape in [[6, 2, 4], [8, 2, 3], [6, 2, 3]] {
+        let weight = Tensor::zeros(shape, (DType::F64, device)).with_grad();
+        init::orthogonal_(&weight, 2.0, &mut Rng::seed(0))?;
+        let matrix = weight.flatten(1, 2);
+        let rows = if matrix.size(0) == 6 { matrix } else { matrix.t() };
+        assert_close(&rows.matmul(&rows.t()), &(Tensor::eye(6, DType::F64) * 4), 1e-12);
+    }
+    Ok(())
+}
