@@ -86,6 +86,7 @@ impl Error {
     }
 
     /// Names the op for good, whichever calls the error passes through.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     pub(crate) fn blame(mut self, op: &'static str) -> Self {
         self.0.op = Culprit::Earlier(op);
         self
