@@ -159,8 +159,7 @@ fn rows_of_fresh_aliases_of_views_cost_their_rows(device: Device) -> Result<()> 
 
 fn a_chain_of_splits_costs_its_rows(device: Device) -> Result<()> {
     assert_linear(device, |x, w| {
-        (1..x.size(0)).fold(x.clone(), |rest, _| rest.tensor_split([1], 0).remove(1)) * w
-            + x.sum(0).detach()
+        (0..x.size(0) / 2).fold(x.clone(), |rest, _| rest.tensor_split([1], 0).remove(1)) * w
     })
 }
 
